@@ -1,0 +1,1 @@
+"""What the user configured: URLs, limits, settings and secrets."""

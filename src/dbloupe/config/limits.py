@@ -1,0 +1,64 @@
+"""The limits of a connection. Each field is at once a setting, a flag and a variable."""
+
+from collections.abc import Mapping
+from dataclasses import Field, dataclass, field, fields, replace
+from typing import Any, Self
+
+from dbloupe.model.errors import SettingsError
+
+# PostgreSQL counts its timeout in 32 bits of milliseconds, a little over 24 days.
+_LONGEST_SECONDS = 2_000_000
+
+
+def _limit(default: float, meaning: str, least: float = 1, most: float = 10**15) -> Any:
+    return field(default=default, metadata={"meaning": meaning, "least": least, "most": most})
+
+
+@dataclass(frozen=True, slots=True)
+class Limits:
+    max_rows: int = _limit(1000, "rows in a reply")
+    max_bytes: int = _limit(16000, "bytes of a reply's text", least=256)
+    max_cell_chars: int = _limit(4000, "characters of one value")
+    max_columns: int = _limit(500, "columns in a reply")
+    max_sql_chars: int = _limit(65536, "characters of a statement")
+    timeout: float = _limit(30, "seconds for a whole call, connecting included", 0.001, _LONGEST_SECONDS)
+    connect_timeout: float = _limit(10, "seconds for connecting", 0.001, _LONGEST_SECONDS)
+    pool_size: int = _limit(4, "calls that run at once on one database", most=1000)
+
+    def overridden(self, values: Mapping[str, float]) -> Self:
+        changes: dict[str, Any] = dict(values)
+        return replace(self, **changes)
+
+
+LIMIT_FIELDS: Mapping[str, Field[Any]] = {limit.name: limit for limit in fields(Limits)}
+
+
+def parse_limit(name: str, given: object, source: str) -> float:
+    """The value of one limit. `source` is the flag, variable or key to blame for a bad one."""
+    limit = LIMIT_FIELDS[name]
+    least, most = limit.metadata["least"], limit.metadata["most"]
+    whole = limit.type is int
+    complaint = SettingsError(f"{source} must be a {'whole ' if whole else ''}number from {least:,} to {most:,}")
+    try:
+        value = int(str(given)) if whole else float(str(given))
+    except ValueError:
+        raise complaint from None
+    if not least <= value <= most:
+        raise complaint
+    return value
+
+
+def flag_for(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def variable_for(name: str) -> str:
+    return "DBLOUPE_" + name.upper()
+
+
+def limits_from_environment(environment: Mapping[str, str]) -> dict[str, float]:
+    return {
+        name: parse_limit(name, given, variable_for(name))
+        for name in LIMIT_FIELDS
+        if (given := environment.get(variable_for(name)))
+    }

@@ -1,0 +1,51 @@
+"""Database values as JSON that no client can round, shift or confuse."""
+
+import datetime
+import math
+from collections.abc import Mapping
+from decimal import Decimal
+from typing import TypeAlias
+
+import msgspec
+
+Value: TypeAlias = "bool | int | float | str | list[Value] | None"
+
+# Past this, a JavaScript client would round a JSON number.
+_LARGEST_EXACT_INTEGER = 2**53
+
+
+def exact(value: object, enough: int | None = None) -> Value:
+    """The JSON form of a driver's value.
+
+    With `enough`, only that many characters or items are converted, so a huge cell is never copied whole.
+    """
+    if value is None or isinstance(value, bool):
+        return value
+    if isinstance(value, str):
+        return value[:enough]
+    if isinstance(value, int):
+        return value if abs(value) <= _LARGEST_EXACT_INTEGER else str(value)
+    if isinstance(value, float):
+        return value if math.isfinite(value) else str(Decimal(value))
+    if isinstance(value, Decimal):
+        return format(value, "f")
+    if isinstance(value, bytes | bytearray | memoryview):
+        return "0x" + value[:enough].hex()
+    if isinstance(value, datetime.date | datetime.time):
+        return value.isoformat()
+    if isinstance(value, list | tuple):
+        return [exact(item, enough) for item in value[:enough]]
+    if isinstance(value, set | frozenset):
+        return exact(sorted(value, key=lambda item: (type(item).__name__, item)), enough)
+    if isinstance(value, Mapping):
+        return json_text({str(key): exact(item) for key, item in value.items()})[:enough]
+    return str(value)
+
+
+def json_text(value: object) -> str:
+    return msgspec.json.encode(value).decode()
+
+
+def json_size(value: object) -> int:
+    """The bytes that `value` takes in a reply."""
+    return len(msgspec.json.encode(value))
