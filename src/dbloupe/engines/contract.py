@@ -1,0 +1,140 @@
+"""What an engine provides. Limits, reply shapes, pooling and threads are the gate's job, not an engine's."""
+
+import inspect
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, ClassVar
+
+from dbloupe.config.url import Host, Url
+from dbloupe.engines.dialect import Dialect
+from dbloupe.model.catalog import ServerInfo, Table, TableDetail, TableName
+from dbloupe.model.deadline import Deadline
+from dbloupe.model.results import Cursor, Plan
+from dbloupe.model.statement import Mention, Statement, StoredCode
+
+
+@dataclass(frozen=True)
+class Capabilities:
+    # How the database itself stops a write that passes the guard; None where it has no way.
+    own_lock: str | None
+    # Whether that lock also stops a second statement in the same text.
+    rejects_second_statement: bool = True
+    # The kinds that `Catalog.objects` lists.
+    object_kinds: tuple[str, ...] = ()
+    # Whether `Session.cancel` ends the work on the database, not only the wait for it.
+    stops_on_server: bool = True
+    plan_modes: tuple[str, ...] = ()
+    # How long an unused session stays open.
+    idle_seconds: float = 300
+
+
+@dataclass(frozen=True)
+class Login:
+    deadline: Deadline
+    password: str | None = field(default=None, repr=False)
+    # Where to dial instead of the URL's host. A certificate is still checked against the URL's host.
+    tunnel: Host | None = None
+
+
+@dataclass(frozen=True)
+class Listing:
+    """Objects of one kind, in a stable order. The first column is the name, spelt ready for SQL."""
+
+    columns: Sequence[str]
+    rows: Sequence[Sequence[object]]
+
+
+class Catalog(ABC):
+    """What a database says about itself, read afresh on each call. `schema=None` means all that a user would want."""
+
+    @abstractmethod
+    def server_info(self) -> ServerInfo: ...
+
+    @abstractmethod
+    def tables(self, schema: str | None) -> Sequence[Table]:
+        """Tables, views and partitions. Those that `details` can describe, whether or not listings show them."""
+
+    @abstractmethod
+    def details(self, tables: Sequence[Table]) -> Sequence[TableDetail]:
+        """In the order given, and in few queries: there may be thousands. One that was just dropped has no columns."""
+
+    @abstractmethod
+    def ddl(self, table: Table) -> str: ...
+
+    def schemas(self) -> Sequence[str]:
+        """Every name that `tables` accepts, system schemas too."""
+        return ()
+
+    def estimate_rows(self, tables: Sequence[Table]) -> Mapping[TableName, int]:
+        """For engines where an estimate costs a query, so that `tables` leaves it out."""
+        return {}
+
+    def objects(self, kind: str, schema: str | None) -> Listing:
+        raise NotImplementedError(f"{kind} is declared in object_kinds, but not listed")
+
+
+class Session(ABC):
+    """One open connection. All but `cancel` is called on one thread, and every failure is a `LoupeError`."""
+
+    # Set by the gate before each call. An engine also hands it to the database, where it can.
+    deadline: Deadline
+    catalog: Catalog
+
+    @abstractmethod
+    def read(self, statement: Statement, enough_rows: int | None = None) -> AbstractContextManager[Cursor]:
+        """Stream a result under the engine's own lock. Leaving, even early, ends the query and its transaction.
+
+        No more than `enough_rows` will be taken. A result that breaks off must raise, never just end.
+        """
+
+    @abstractmethod
+    def explain(self, statement: Statement, *, analyze: bool, mode: str | None) -> Plan: ...
+
+    @abstractmethod
+    def cancel(self) -> None:
+        """Stop what runs now. Called from another thread until the work ends; the session is closed afterwards."""
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    @property
+    def usable(self) -> bool:
+        """False once the session must be replaced. Asked before each call, so it makes no round trip."""
+        return True
+
+    def stored_code(self, mentions: Collection[Mention]) -> Iterable[StoredCode]:
+        """What these names may run that the statement's text does not show."""
+        return ()
+
+    def fetch(self, sql: str, *values: object) -> list[Any]:
+        """All rows of a statement that the engine wrote itself, with `?` for each value."""
+        with self.read(Statement.of(sql, *values)) as cursor:
+            return list(cursor.rows)
+
+
+class Engine(ABC):
+    """One configured database. Making it checks the URL (`SettingsError`), but loads no driver and opens nothing."""
+
+    name: ClassVar[str]
+    dialect: ClassVar[Dialect]
+    capabilities: ClassVar[Capabilities]
+    # Two lines at most, for the server's instructions: what an assistant most often gets wrong in this dialect.
+    hint: ClassVar[str] = ""
+    # The extra that installs the driver, if a plain install lacks it.
+    extra: ClassVar[str | None] = None
+    # The port that a tunnel leads to when the URL names none. None for a file.
+    default_port: ClassVar[int | None] = None
+
+    def __init__(self, url: Url) -> None:
+        self.url = url
+
+    @abstractmethod
+    def connect(self, login: Login) -> Session: ...
+
+    def guide(self) -> str:
+        """The guide.md beside the engine's module: dialect, types, performance and pitfalls."""
+        file = Path(inspect.getfile(type(self))).with_name("guide.md")
+        return file.read_text(encoding="utf-8") if file.exists() else self.hint

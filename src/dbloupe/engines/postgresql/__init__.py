@@ -1,0 +1,29 @@
+"""PostgreSQL, through psycopg."""
+
+from dbloupe.config.url import Url
+from dbloupe.engines.contract import Capabilities, Engine, Login, Session
+from dbloupe.engines.postgresql.dialect import DIALECT
+from dbloupe.engines.postgresql.options import check_options, connection_keywords
+
+
+class PostgreSQL(Engine):
+    name = "postgresql"
+    dialect = DIALECT
+    hint = (
+        'Names with capitals need "double quotes". ILIKE ignores case. 7/2 is 3; cast with ::numeric.\n'
+        "Group dates with date_trunc('month', d). For a list parameter write = ANY(:ids)."
+    )
+    capabilities = Capabilities(
+        own_lock="a read-only transaction, one statement to a message",
+        object_kinds=("schemas", "databases", "indexes", "sequences", "routines", "triggers", "inheritance"),
+    )
+    default_port = 5432
+
+    def __init__(self, url: Url) -> None:
+        super().__init__(url)
+        check_options(url)
+
+    def connect(self, login: Login) -> Session:
+        from dbloupe.engines.postgresql.session import PostgreSQLSession
+
+        return PostgreSQLSession(connection_keywords(self.url, login), login.deadline)

@@ -1,0 +1,125 @@
+"""One connection to PostgreSQL."""
+
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from itertools import chain
+from typing import Any
+
+import psycopg
+from psycopg.adapt import Transformer
+from psycopg.pq import Format
+from psycopg.pq.abc import PGresult
+
+from dbloupe.engines.contract import Session
+from dbloupe.engines.postgresql import values
+from dbloupe.engines.postgresql.catalog import PostgreSQLCatalog
+from dbloupe.engines.postgresql.errors import UntypedParameterError, connect_error
+from dbloupe.engines.postgresql.functions import functions_behind
+from dbloupe.engines.postgresql.pipeline import Pipeline
+from dbloupe.engines.postgresql.plans import explain
+from dbloupe.model.deadline import Deadline
+from dbloupe.model.errors import LoupeError
+from dbloupe.model.results import Cursor, Plan
+from dbloupe.model.statement import Mention, Statement, StoredCode
+
+# The first decides where a string ends, and so must agree with the guard. The others make values exact.
+_SETTINGS = {
+    "standard_conforming_strings": "on",
+    "DateStyle": "ISO",
+    "extra_float_digits": "3",
+    "bytea_output": "hex",
+}
+# Lets the server notice that dbloupe was killed. It needs PostgreSQL 14, and not on Windows.
+_WATCH_CLIENT = {"client_connection_check_interval": "1000"}
+
+
+class PostgreSQLSession(Session):
+    def __init__(self, keywords: Mapping[str, Any], deadline: Deadline) -> None:
+        try:
+            self._connection = psycopg.connect(context=values.exact_adapters(), autocommit=True, **keywords)
+        except psycopg.Error as error:
+            raise connect_error(error) from None
+        self.deadline = deadline
+        self.catalog = PostgreSQLCatalog(self)
+        self._pipeline = Pipeline(self._connection)
+        self._types = values.Types(self._connection.adapters)
+        self._settings = _set_locally(_SETTINGS)
+        try:
+            self._learn_types(Statement.of(values.TYPES_OF_NO_TABLE))
+        except LoupeError:
+            self.close()
+            raise
+        with suppress(LoupeError):
+            self.fetch(f"SELECT {_set_locally(_WATCH_CLIENT)}")
+            self._settings = _set_locally(_SETTINGS | _WATCH_CLIENT)
+
+    @contextmanager
+    def read(self, statement: Statement, enough_rows: int | None = None) -> Iterator[Cursor]:
+        try:
+            first, rest = self._start(statement)
+            if unknown := self._types.unknown(_types_of(first)):
+                # The connection is busy until the statement ends, so a new type costs one false start.
+                self._pipeline.finish()
+                self._learn_types(Statement.of(values.TYPES_BY_ID, unknown))
+                first, rest = self._start(statement)
+            columns = [(first.fname(column) or b"").decode() for column in range(first.nfields)]
+            yield Cursor(columns, self._types.prepare(_types_of(first)), self._rows(first, rest))
+        finally:
+            self._pipeline.finish()
+
+    def explain(self, statement: Statement, *, analyze: bool, mode: str | None) -> Plan:
+        return explain(self, statement, analyze=analyze)
+
+    def stored_code(self, mentions: Collection[Mention]) -> Iterable[StoredCode]:
+        return functions_behind(self, mentions)
+
+    def cancel(self) -> None:
+        self._pipeline.cancel()
+
+    def close(self) -> None:
+        self._pipeline.close()
+
+    @property
+    def usable(self) -> bool:
+        return not self._connection.closed
+
+    def _start(
+        self, statement: Statement, type_of_strings: int = values.ANY_TYPE
+    ) -> tuple[PGresult, Iterator[PGresult]]:
+        """A string parameter takes its type from its place, as a literal does; where that says nothing, it is text."""
+        self.deadline.check()
+        timeout = _set_locally({"statement_timeout": str(self.deadline.milliseconds_left)})
+        sql = statement.render(lambda slot: f"${slot + 1}")
+        parameters = [values.parameter(value, type_of_strings) for value in statement.values]
+        results = self._pipeline.run(
+            f"SELECT {timeout}, {self._settings}".encode(), sql.encode(), parameters, self.deadline
+        )
+        try:
+            return next(results), results
+        except UntypedParameterError:
+            if type_of_strings == values.TEXT_TYPE:
+                raise
+        self._pipeline.finish()
+        return self._start(statement, values.TEXT_TYPE)
+
+    def _rows(self, first: PGresult, rest: Iterator[PGresult]) -> Iterator[Sequence[object]]:
+        loader = Transformer(self._connection)
+        loader.set_loader_types(_types_of(first), Format.TEXT)
+        for result in chain([first], rest):
+            loader.set_pgresult(result, set_loaders=False)
+            for row in range(result.ntuples):
+                yield loader.load_row(row, tuple)
+
+    def _learn_types(self, statement: Statement) -> None:
+        try:
+            self._types.learn(self._rows(*self._start(statement)))
+        finally:
+            self._pipeline.finish()
+
+
+def _types_of(result: PGresult) -> list[int]:
+    return [result.ftype(column) for column in range(result.nfields)]
+
+
+def _set_locally(settings: Mapping[str, str]) -> str:
+    return ", ".join(f"pg_catalog.set_config('{name}', '{value}', true)" for name, value in settings.items())

@@ -1,0 +1,24 @@
+"""SQLite files, through Python's own `sqlite3`."""
+
+from dbloupe.config.url import Url
+from dbloupe.engines.contract import Capabilities, Engine, Login, Session
+from dbloupe.engines.sqlite.dialect import DIALECT
+from dbloupe.engines.sqlite.session import SQLiteSession
+
+
+class SQLite(Engine):
+    name = "sqlite"
+    dialect = DIALECT
+    hint = (
+        "Dates are text: use date(), strftime() and julianday(). 7/2 is 3. Join text with ||.\n"
+        'LIKE ignores ASCII case, = does not. A misspelt "name" in double quotes silently becomes a string.'
+    )
+    capabilities = Capabilities(own_lock="read-only open and an authorizer", object_kinds=("indexes", "triggers"))
+
+    def __init__(self, url: Url) -> None:
+        super().__init__(url)
+        url.check_options(())
+        self._file = url.file
+
+    def connect(self, login: Login) -> Session:
+        return SQLiteSession(self._file, login.deadline)
