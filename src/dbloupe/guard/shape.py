@@ -1,0 +1,164 @@
+"""Whether a statement is of a kind that reads.
+
+Only the places where a statement can begin are looked at, so a keyword anywhere else is free to be a name.
+"""
+
+from difflib import get_close_matches
+
+from dbloupe.engines import Dialect, Form
+from dbloupe.guard.lexer import Token, name_of
+from dbloupe.guard.refusal import refusal
+from dbloupe.guard.tokens import Tokens
+from dbloupe.model.errors import ErrorKind, LoupeError
+
+_LONGEST_OPENING = 4
+# Safety rests on the dialect's list of reads. This one only tells a write from a typo or a table's name.
+_OTHER_STATEMENTS = frozenset(
+    {
+        *("ALTER", "ANALYZE", "ATTACH", "BEGIN", "CALL", "CHECKPOINT", "CLOSE", "COMMENT", "COMMIT", "COPY", "CREATE"),
+        *("DECLARE", "DELETE", "DETACH", "DO", "DROP", "EXECUTE", "EXPORT", "FETCH", "GRANT", "IMPORT", "INSERT"),
+        *("INSTALL", "KILL", "LOAD", "LOCK", "MERGE", "PREPARE", "REINDEX", "RELEASE", "RENAME", "REPLACE", "RESET"),
+        *("REVOKE", "ROLLBACK", "SAVEPOINT", "SET", "SHUTDOWN", "START", "TRUNCATE", "UPDATE", "UPSERT", "USE"),
+        "VACUUM",
+    }
+)
+
+
+def check_shape(tokens: Tokens, dialect: Dialect) -> int | None:
+    """Returns the index at which the query begins, after any EXPLAIN; None for a statement that has no plan."""
+    reader = _ShapeReader(tokens, dialect)
+    query_start = reader.statement()
+    # A WITH inside parentheses begins a statement too, wherever it stands.
+    for index in tokens.brackets:
+        if tokens.keys(index, 2) == "( WITH":
+            reader.query(index + 1)
+    return query_start
+
+
+class _ShapeReader:
+    def __init__(self, tokens: Tokens, dialect: Dialect) -> None:
+        self._tokens = tokens
+        self._dialect = dialect
+        self._checked: set[int] = set()
+
+    def statement(self) -> int | None:
+        start = 0
+        form, rest = self._opening(start)
+        while form in {Form.EXPLAIN, Form.DESCRIBE}:
+            if form is Form.DESCRIBE and self._is_table_name(rest):
+                return None
+            start = self._skip_explain_options(rest)
+            form, rest = self._opening(start)
+        if form is Form.PRAGMA:
+            self._pragma(rest)
+        if form in {Form.PRAGMA, Form.COMMAND}:
+            return None
+        self.query(start)
+        return start
+
+    def query(self, index: int) -> None:
+        while index not in self._checked:
+            self._checked.add(index)
+            form, rest = self._opening(index)
+            if self._tokens[index].key == "(":
+                index += 1
+            elif form is Form.WITH:
+                index = self._named_queries(rest)
+            elif form is not Form.QUERY:
+                raise self._not_a_read(index)
+
+    def _opening(self, index: int) -> tuple[Form | None, int]:
+        for count in range(_LONGEST_OPENING, 0, -1):
+            if form := self._dialect.statements.get(self._tokens.keys(index, count)):
+                return form, index + count
+        return None, index
+
+    def _named_queries(self, index: int) -> int:
+        """Check each `name AS (query)` of a WITH, and return the index of the statement that follows them."""
+        tokens = self._tokens
+        if tokens[index].key == "RECURSIVE" and tokens[index + 1].key not in {"AS", "("}:
+            index += 1
+        while True:
+            index = tokens.skip_parentheses(index + 1)
+            index = tokens.skip_parentheses(tokens.skip(index, "USING", "KEY"))
+            index = tokens.skip(index, "AS", "NOT", "MATERIALIZED")
+            if tokens[index].key != "(":
+                raise _unexpected(tokens[index], "in WITH", "Write WITH name AS (query), name AS (query) SELECT ...")
+            self._body(index)
+            index = self._skip_search_and_cycle(tokens.skip_parentheses(index))
+            if tokens[index].key != ",":
+                return index
+            index += 1
+
+    def _body(self, index: int) -> None:
+        """Some engines let a named query be DESCRIBE or SHOW; the others call that a syntax error themselves."""
+        form, rest = self._opening(index + 1)
+        if form is Form.DESCRIBE and not self._is_table_name(rest):
+            self.query(rest)
+        elif form not in {Form.DESCRIBE, Form.COMMAND}:
+            self.query(index)
+
+    def _skip_search_and_cycle(self, index: int) -> int:
+        tokens = self._tokens
+        if tokens[index].key == "SEARCH":
+            # SEARCH DEPTH FIRST BY columns SET column
+            index = self._skip_names(index + 4, ",") + 2
+        if tokens[index].key == "CYCLE":
+            # CYCLE columns RESTRICT, or CYCLE columns SET column [TO value DEFAULT value] USING column
+            index = self._skip_names(index + 1, ",")
+            if tokens[index].key == "RESTRICT":
+                return index + 1
+            while index < len(tokens) and tokens[index].key != "USING":
+                index += 1
+            index += 2
+        return index
+
+    def _skip_names(self, index: int, separator: str) -> int:
+        while self._tokens[index + 1].key == separator:
+            index += 2
+        return index + 1
+
+    def _skip_explain_options(self, index: int) -> int:
+        tokens = self._tokens
+        if tokens[index].key == "(" and tokens[index + 1].key != "(" and not self._opening(index + 1)[0]:
+            index = tokens.skip_parentheses(index)
+        while tokens[index].key in self._dialect.explain_options:
+            index += 1
+        return index
+
+    def _is_table_name(self, index: int) -> bool:
+        """Whether all that is left is a table's name, perhaps with a column's name or pattern after it."""
+        tokens, first = self._tokens, self._tokens[index]
+        end = self._skip_names(index, ".")
+        if not first.is_name or self._opening(index)[0]:
+            return False
+        begins_statement = first.key in _OTHER_STATEMENTS or first.key in self._dialect.explain_options
+        return end == len(tokens) or tokens[end].key == ")" or (end + 1 == len(tokens) and not begins_statement)
+
+    def _pragma(self, index: int) -> None:
+        end = self._skip_names(index, ".")
+        token = self._tokens[end - 1]
+        if not token.is_name and token.kind != "string":
+            raise _unexpected(token, "after PRAGMA", "Write PRAGMA name or PRAGMA name(argument).")
+        name = name_of(token, self._dialect.lexicon).lower()
+        if name not in self._dialect.pragmas:
+            raise refusal(f"PRAGMA {name}", "is not one of the pragmas that only read")
+        if end < len(self._tokens) and not self._dialect.pragmas[name]:
+            raise refusal(f"PRAGMA {name} with a value", "changes a setting", f"PRAGMA {name} alone reads the setting.")
+
+    def _not_a_read(self, index: int) -> LoupeError:
+        token = self._tokens[index]
+        openings = list(dict.fromkeys(opening.split()[0] for opening in self._dialect.statements))
+        advice = f"A read begins with {', '.join(openings)}."
+        if token.kind != "word":
+            return _unexpected(token, "where a statement should begin", advice)
+        if token.key in openings:
+            return refusal(self._tokens.keys(index, 2), "is not among the statements known to only read here", advice)
+        if token.key not in _OTHER_STATEMENTS and (near := get_close_matches(token.key, openings, n=1, cutoff=0.7)):
+            return _unexpected(token, "where a statement should begin", f"Did you mean {near[0]}?")
+        return refusal(token.key or token.text, "does not begin a statement that only reads", advice)
+
+
+def _unexpected(token: Token, place: str, suggestion: str) -> LoupeError:
+    found = repr(token.text[:40]) if token.text else "end of the SQL"
+    return LoupeError(ErrorKind.SYNTAX, f"syntax error: unexpected {found} {place}", suggestion)
