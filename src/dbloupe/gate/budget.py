@@ -1,0 +1,144 @@
+"""Taking from a result only what a reply can hold, and saying what was left."""
+
+from bisect import bisect_left
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+from dbloupe.config.limits import Limits
+from dbloupe.model.results import Cursor, Rows
+from dbloupe.model.values import Value, exact, json_size
+
+# Says how to get the rest, given how many rows were kept.
+NextStep = Callable[[int], str]
+
+CUT_MARK = "…"
+# When one row alone is too large, columns are dropped rather than cells cut shorter than this.
+_SHORTEST_USEFUL_CELL = 24
+_CUT_COLUMNS_NAMED = 3
+_TYPE_OF_VALUE = {bool: "boolean", int: "integer", float: "real", str: "text", bytes: "blob"}
+
+
+def take_rows(cursor: Cursor, limits: Limits, next_step: NextStep = lambda kept: "Filter, aggregate or page.") -> Rows:
+    width = min(len(cursor.columns), limits.max_columns)
+    # One character more than will be shown is what tells a cut value from a whole one.
+    enough = limits.max_cell_chars + 1
+    rows: list[list[Value]] = []
+    types_seen: set[tuple[type, ...]] = set()
+    spent, more_rows, has_long_cells = 0, False, False
+    for fetched in cursor.rows:
+        if len(rows) == limits.max_rows or spent > limits.max_bytes:
+            more_rows = True
+            break
+        if cursor.types is None:
+            types_seen.add(tuple(map(type, fetched[:width])))
+        rows.append(row := [exact(value, enough) for value in fetched[:width]])
+        size = json_size(row)
+        if size > limits.max_cell_chars:
+            has_long_cells = True
+            size = json_size([shorten(value, limits.max_cell_chars) for value in row])
+        spent += size + 1
+
+    types = _name_types(types_seen, width) if cursor.types is None else cursor.types
+    cell_chars = limits.max_cell_chars if has_long_cells else None
+    return _Draft(cursor, types, rows, more_rows, limits, next_step, len(rows), width, cell_chars).fitted()
+
+
+def shorten(value: Value, chars: int) -> Value:
+    """`value` itself if it has at most `chars` characters; else its start, ending in the cut mark."""
+    if isinstance(value, str) and len(value) > chars:
+        return value[: chars - 1] + CUT_MARK
+    if isinstance(value, list) and _length(value) > chars:
+        kept = largest(len(value), lambda count: _length(value[:count]) < chars)
+        return [*value[:kept], CUT_MARK] if kept else [shorten(value[0], max(1, chars - 2)), CUT_MARK][: len(value)]
+    return value
+
+
+def largest(most: int, fits: Callable[[int], bool]) -> int:
+    """The largest count up to `most` that fits, or 0."""
+    return bisect_left(range(1, most + 1), True, key=lambda count: not fits(count))
+
+
+def _length(value: Value) -> int:
+    return sum(_length(item) + 1 for item in value) if isinstance(value, list) else len(str(value))
+
+
+def _name_types(rows_of_types: set[tuple[type, ...]], width: int) -> list[str]:
+    names = []
+    for column in range(width):
+        seen = {_TYPE_OF_VALUE.get(types[column], "text") for types in rows_of_types if types[column] is not type(None)}
+        names.append("|".join(sorted(seen)) or "null")
+    return names
+
+
+@dataclass(frozen=True, slots=True)
+class _Draft:
+    """What was fetched, and how much of it to show."""
+
+    cursor: Cursor
+    types: Sequence[str]
+    fetched: list[list[Value]]
+    more_rows: bool
+    limits: Limits
+    next_step: NextStep
+    row_count: int
+    width: int
+    # None where no cell needs cutting.
+    cell_chars: int | None
+
+    def fitted(self) -> Rows:
+        """Give up rows first, then the ends of the first row's cells, then columns."""
+        whole = self._render()
+        if json_size(whole) <= self.limits.max_bytes:
+            return whole
+        if row_count := largest(self.row_count, lambda count: replace(self, row_count=count)._fits()):
+            return replace(self, row_count=row_count)._render()
+        most_chars = self.limits.max_cell_chars
+        least = replace(self, row_count=min(1, self.row_count), cell_chars=min(most_chars, _SHORTEST_USEFUL_CELL))
+        if least._fits():
+            chars = largest(most_chars, lambda chars: replace(least, cell_chars=chars)._fits())
+            return replace(least, cell_chars=chars or least.cell_chars)._render()
+        return replace(least, width=largest(self.width, lambda width: replace(least, width=width)._fits()))._render()
+
+    def _fits(self) -> bool:
+        return json_size(self._render()) <= self.limits.max_bytes
+
+    def _render(self) -> Rows:
+        rows = whole_rows = [row[: self.width] for row in self.fetched[: self.row_count]]
+        cut_columns = []
+        if self.cell_chars:
+            rows = [[shorten(value, self.cell_chars) for value in row] for row in whole_rows]
+            cut_columns = [
+                self.cursor.columns[column]
+                for column in range(self.width)
+                if any(row[column] is not whole[column] for row, whole in zip(rows, whole_rows, strict=True))
+            ]
+        cuts = self._describe_cuts(cut_columns)
+        return Rows(
+            row_count=len(rows),
+            truncated=bool(cuts),
+            note=" ".join([*cuts, *self.cursor.notes]) or None,
+            columns=self.cursor.columns[: self.width],
+            types=self.types[: self.width],
+            rows=rows,
+        )
+
+    def _describe_cuts(self, cut_columns: Sequence[str]) -> list[str]:
+        limits, cuts = self.limits, []
+
+        def blame(setting: str, shown: int | None) -> str:
+            allowed = getattr(limits, setting)
+            return f"{setting}={allowed}" if shown == allowed else f"max_bytes={limits.max_bytes}"
+
+        if self.more_rows or self.row_count < len(self.fetched):
+            limit = blame("max_rows", self.row_count)
+            cuts.append(f"More rows exist than these {self.row_count} ({limit}). {self.next_step(self.row_count)}")
+        if self.width < len(self.cursor.columns):
+            limit = blame("max_columns", self.width)
+            cuts.append(f"Only {self.width} of {len(self.cursor.columns)} columns ({limit}). Select fewer.")
+        if cut_columns:
+            named = ", ".join(cut_columns[:_CUT_COLUMNS_NAMED]) + (
+                " and more" * (len(cut_columns) > _CUT_COLUMNS_NAMED)
+            )
+            limit = blame("max_cell_chars", self.cell_chars)
+            cuts.append(f"Values ending in {CUT_MARK} were cut in {named} ({limit}). Select a substring for the rest.")
+        return cuts

@@ -1,0 +1,89 @@
+"""A named database, and the set of them that one server offers."""
+
+import asyncio
+from collections.abc import Callable, Iterator
+from typing import Self
+
+from dbloupe.config.settings import ConnectionSettings, Settings
+from dbloupe.engines import engine_for
+from dbloupe.gate.connector import Connector
+from dbloupe.gate.pool import Pool
+from dbloupe.gate.visit import Visit
+from dbloupe.gate.worker import T
+from dbloupe.model.deadline import Deadline
+from dbloupe.model.errors import ErrorKind, LoupeError, SettingsError, did_you_mean
+
+
+class Connection:
+    """Making one checks its settings. Nothing connects until the first visit."""
+
+    def __init__(self, settings: ConnectionSettings) -> None:
+        try:
+            engine = engine_for(settings.url)
+        except SettingsError as error:
+            raise SettingsError(f"connection {settings.name}: {error}") from None
+        self.name = settings.name
+        self.description = settings.description
+        self.limits = settings.limits
+        self.engine_name = engine.name
+        self.hint = engine.hint
+        self.guide = engine.guide
+        self.dialect = engine.dialect
+        self.capabilities = engine.capabilities
+        self._pool = Pool(Connector(settings, engine).connect, self.limits, engine.capabilities.idle_seconds)
+
+    @property
+    def access(self) -> str:
+        return "read-only" if self.capabilities.own_lock else "read-only (by the guard alone)"
+
+    async def visit(self, work: Callable[[Visit], T]) -> T:
+        """Run `work` on a worker thread, within the time limit. It is run again if it meets a stale connection."""
+        deadline = Deadline(self.limits.timeout)
+        try:
+            return await self._pool.run(
+                lambda session: work(Visit(session, self.dialect, self.capabilities, self.limits)), deadline
+            )
+        except LoupeError as error:
+            if error.kind is ErrorKind.TIMEOUT and deadline.expired:
+                raise self._timed_out() from None
+            raise
+
+    async def close(self) -> None:
+        await self._pool.close()
+
+    def _timed_out(self) -> LoupeError:
+        fate = "was stopped" if self.capabilities.stops_on_server else "was given up, but may still run on the database"
+        return LoupeError(
+            ErrorKind.TIMEOUT,
+            f"the call passed its time limit of {self.limits.timeout:g} s (timeout) and {fate}",
+            "Narrow the query or look at it with explain. The owner can raise the limit with --timeout.",
+        )
+
+
+class Connections:
+    def __init__(self, settings: Settings) -> None:
+        self._by_name = {each.name.casefold(): Connection(each) for each in settings.connections}
+
+    def __iter__(self) -> Iterator[Connection]:
+        return iter(self._by_name.values())
+
+    def __contains__(self, name: str) -> bool:
+        return name.casefold() in self._by_name
+
+    def __len__(self) -> int:
+        return len(self._by_name)
+
+    def named(self, name: str | None) -> Connection:
+        """With no name, the first."""
+        if not name:
+            return next(iter(self))
+        if connection := self._by_name.get(name.casefold()):
+            return connection
+        advice = did_you_mean(name, (each.name for each in self)) or "list_connections names them all."
+        raise LoupeError(ErrorKind.INVALID_ARGUMENT, f"there is no connection named {name!r}", advice)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *failure: object) -> None:
+        await asyncio.gather(*(connection.close() for connection in self))

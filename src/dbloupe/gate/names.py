@@ -1,0 +1,60 @@
+"""From a name as an assistant writes it to the table or schema that it means."""
+
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+from dbloupe.engines import Dialect
+from dbloupe.guard.lexer import name_of, tokenize
+from dbloupe.model.catalog import Table
+from dbloupe.model.errors import ErrorKind, LoupeError, did_you_mean
+
+T = TypeVar("T")
+
+_CANDIDATES_SHOWN = 10
+
+
+def find_table(text: str, tables: Sequence[Table], dialect: Dialect) -> Table:
+    schema, name = split_table_name(text, dialect)
+    within = tables
+    if schema:
+        stored = find_schema(schema, list({table.name.schema or "" for table in tables}), dialect)
+        within = [table for table in tables if stored and table.name.schema == stored]
+    # A dot or a quote may also be part of the name itself.
+    found = _best(name, within, _own_name, dialect) or [table for table in tables if table.name.name == text]
+    found = [table for table in found if table.name.bare] or found
+    if len(found) == 1:
+        return found[0]
+    if found:
+        candidates = ", ".join(dialect.spell_table(table.name) for table in found[:_CANDIDATES_SHOWN])
+        raise LoupeError(
+            ErrorKind.INVALID_ARGUMENT, f"{len(found)} tables answer to {text!r}", f"Name one, such as: {candidates}."
+        )
+    spellings = (dialect.spell_table(table.name) for table in tables if not table.part_of)
+    advice = did_you_mean(text, spellings) or "list_objects shows the tables."
+    raise LoupeError(ErrorKind.UNKNOWN_TABLE, f"there is no table named {text!r}", advice)
+
+
+def find_schema(text: str, schemas: Sequence[str], dialect: Dialect) -> str | None:
+    found = _best(text, schemas, str, dialect)
+    return found[0] if len(found) == 1 else None
+
+
+def split_table_name(text: str, dialect: Dialect) -> tuple[str | None, str]:
+    """The schema and the table as they were written, quotes included."""
+    dots = [token for token in tokenize(text, dialect.lexicon) if token.key == "."]
+    if not dots:
+        return None, text.strip()
+    return text[: dots[-1].start].strip(), text[dots[-1].end :].strip()
+
+
+def _own_name(table: Table) -> str:
+    return table.name.name
+
+
+def _best(text: str, candidates: Sequence[T], name: Callable[[T], str], dialect: Dialect) -> list[T]:
+    """The exact spelling wins, then the engine's reading of it, then any letter case."""
+    tokens = tokenize(text, dialect.lexicon)
+    read = name_of(tokens[0], dialect.lexicon) if len(tokens) == 1 and tokens[0].is_name else text
+    loose = read.casefold()
+    alike = [each for each in candidates if name(each).casefold() == loose]
+    return [each for each in alike if name(each) == text] or [each for each in alike if name(each) == read] or alike

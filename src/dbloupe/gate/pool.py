@@ -1,0 +1,111 @@
+"""Lending a connection's workers to calls, and stopping those that run out of time or are called off."""
+
+import asyncio
+from concurrent.futures import Future
+from functools import partial
+from typing import Any
+
+from dbloupe.config.limits import Limits
+from dbloupe.gate.worker import Connect, T, Work, Worker
+from dbloupe.model.deadline import Deadline
+from dbloupe.model.errors import ErrorKind, LoupeError
+
+_QUEUE_SECONDS = 5.0
+# A healthy database stops a query within milliseconds. One that takes longer than this is not waited for.
+_STOP_SECONDS = 1.0
+
+
+class Pool:
+    def __init__(self, connect: Connect, limits: Limits, idle_seconds: float) -> None:
+        self._limits = limits
+        self._new_worker = partial(Worker, connect, limits.connect_timeout, idle_seconds)
+        self._slots = asyncio.Semaphore(limits.pool_size)
+        # The last one used comes first, so that the others can go idle and close.
+        self._idle: list[Worker] = []
+        self._stopping: dict[asyncio.Task[None], Worker] = {}
+
+    async def run(self, work: Work[T], deadline: Deadline) -> T:
+        await self._take_slot(deadline)
+        worker = self._idle.pop() if self._idle else self._new_worker()
+        outcome = _start(worker, work, deadline)
+        try:
+            missed = await self._wait(worker, outcome, deadline)
+        except asyncio.CancelledError:
+            self._stop(worker, outcome, deadline)
+            raise
+        if missed is None:
+            self._idle.append(worker)
+            self._slots.release()
+            return outcome.result()
+        stopping = self._stop(worker, outcome, deadline)
+        if missed is not deadline:
+            raise self._silent_while_connecting()
+        await asyncio.shield(stopping)
+        raise LoupeError(ErrorKind.TIMEOUT, "the call ran out of time")
+
+    async def close(self) -> None:
+        """Returns when every query has been stopped and every session closed, or has had its chance to."""
+        workers = [*self._stopping.values(), *self._idle]
+        self._retire_idle()
+        patience = Deadline(2 * _STOP_SECONDS)
+        for worker in workers:
+            await asyncio.to_thread(worker.wait_until_ended, patience.seconds_left)
+
+    async def _take_slot(self, deadline: Deadline) -> None:
+        try:
+            async with asyncio.timeout(min(_QUEUE_SECONDS, deadline.seconds_left)):
+                await self._slots.acquire()
+        except TimeoutError:
+            message = f"all {self._limits.pool_size} connections to the database are in use (pool_size)"
+            raise LoupeError(ErrorKind.BUSY, message, "Try again when the other calls have ended.") from None
+
+    async def _wait(self, worker: Worker, outcome: asyncio.Future[T], deadline: Deadline) -> Deadline | None:
+        """Returns the deadline that passed first, the call's or that for connecting; None if the work ended."""
+        while not outcome.done():
+            if (nearest := worker.connecting or deadline).expired:
+                return nearest
+            # The worker may begin to connect at any time, so never sleep through a whole connect_timeout.
+            await asyncio.wait([outcome], timeout=min(nearest.seconds_left, self._limits.connect_timeout))
+        return None
+
+    def _stop(self, worker: Worker, outcome: asyncio.Future[Any], deadline: Deadline) -> asyncio.Task[None]:
+        deadline.expire_now()
+        worker.interrupt_and_retire()
+        stopping = asyncio.create_task(self._free_slot_when_stopped(outcome))
+        self._stopping[stopping] = worker
+        stopping.add_done_callback(self._stopping.pop)
+        return stopping
+
+    async def _free_slot_when_stopped(self, outcome: asyncio.Future[Any]) -> None:
+        await asyncio.wait([outcome], timeout=_STOP_SECONDS)
+        if outcome.done():
+            outcome.exception()
+        else:
+            outcome.cancel()
+            # What silenced this connection has probably silenced its siblings, and each would cost a timeout.
+            self._retire_idle()
+        self._slots.release()
+
+    def _retire_idle(self) -> None:
+        while self._idle:
+            self._idle.pop().retire()
+
+    def _silent_while_connecting(self) -> LoupeError:
+        seconds, setting = min((self._limits.connect_timeout, "connect_timeout"), (self._limits.timeout, "timeout"))
+        message = f"connecting timed out: the database did not answer within {seconds:g} s ({setting})"
+        return LoupeError(ErrorKind.CONNECTION, message, "Check the host, the port and any firewall between.")
+
+
+def _start(worker: Worker, work: Work[T], deadline: Deadline) -> asyncio.Future[T]:
+    outcome: Future[T] = Future()
+    # From here on, cancelling the asyncio side only means that nobody waits for the outcome.
+    outcome.set_running_or_notify_cancel()
+
+    def job() -> None:
+        try:
+            outcome.set_result(worker.perform(work, deadline))
+        except Exception as error:
+            outcome.set_exception(error)
+
+    worker.submit(job)
+    return asyncio.wrap_future(outcome)

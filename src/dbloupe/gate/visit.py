@@ -1,0 +1,98 @@
+"""All that a tool may do with a database during one call."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+
+from dbloupe.config.limits import Limits
+from dbloupe.engines import Capabilities, Dialect, Listing, Session
+from dbloupe.gate.budget import take_rows
+from dbloupe.gate.names import find_schema, find_table, split_table_name
+from dbloupe.guard.effects import check_stored_code
+from dbloupe.guard.read import CheckedRead, check_read
+from dbloupe.model.catalog import ServerInfo, Table, TableDetail
+from dbloupe.model.errors import ErrorKind, LoupeError, did_you_mean
+from dbloupe.model.results import Plan, Rows
+
+
+class Visit:
+    """Its methods block, so it is only ever handed to code on a worker thread."""
+
+    def __init__(
+        self, session: Callable[[], Session], dialect: Dialect, capabilities: Capabilities, limits: Limits
+    ) -> None:
+        self._session = session
+        self._listed: dict[str | None, Sequence[Table]] = {}
+        self.dialect = dialect
+        self.capabilities = capabilities
+        self.limits = limits
+
+    def query(self, sql: str, params: Mapping[str, object], max_rows: int | None = None) -> Rows:
+        """`max_rows` can only lower the connection's limit."""
+        limits = replace(self.limits, max_rows=min(max_rows or self.limits.max_rows, self.limits.max_rows))
+        statement = self._check(sql, params).statement
+        # The row after the last is what tells a whole result from a cut one.
+        with self._session().read(statement, limits.max_rows + 1) as cursor:
+            return take_rows(cursor, limits)
+
+    def explain(self, sql: str, params: Mapping[str, object], *, analyze: bool, mode: str | None) -> Plan:
+        if mode and mode not in self.capabilities.plan_modes:
+            known = ", ".join(self.capabilities.plan_modes) or "none"
+            raise LoupeError(ErrorKind.INVALID_ARGUMENT, f"this database has no plan mode {mode!r}; it has: {known}")
+        checked = self._check(sql, params)
+        if checked.query is None:
+            raise LoupeError(ErrorKind.INVALID_ARGUMENT, "only a query has a plan", "Run this statement with query.")
+        return self._session().explain(checked.query, analyze=analyze or checked.asks_to_analyze, mode=mode)
+
+    def server_info(self) -> ServerInfo:
+        return self._session().catalog.server_info()
+
+    def tables(self, schema: str | None = None) -> Sequence[Table]:
+        if schema not in self._listed:
+            self._listed[schema] = self._session().catalog.tables(self._stored_schema(schema))
+        return self._listed[schema]
+
+    def table(self, name: str) -> Table:
+        """The table that an assistant means by `name`."""
+        try:
+            return find_table(name, self.tables(), self.dialect)
+        except LoupeError as error:
+            # System schemas and other databases are in no listing until they are named.
+            schema = split_table_name(name, self.dialect)[0]
+            if error.kind is not ErrorKind.UNKNOWN_TABLE or not schema or not self._find_schema(schema):
+                raise
+        return find_table(name, self.tables(schema), self.dialect)
+
+    def with_row_estimates(self, tables: Sequence[Table]) -> list[Table]:
+        estimates = self._session().catalog.estimate_rows(tables)
+        return [replace(table, estimated_rows=estimates.get(table.name, table.estimated_rows)) for table in tables]
+
+    def details(self, tables: Sequence[Table]) -> Sequence[TableDetail]:
+        return self._session().catalog.details(tables)
+
+    def ddl(self, table: Table) -> str:
+        return self._session().catalog.ddl(table)
+
+    def objects(self, kind: str, schema: str | None) -> Listing:
+        if kind not in self.capabilities.object_kinds:
+            kinds = ", ".join(("tables", *self.capabilities.object_kinds))
+            raise LoupeError(ErrorKind.INVALID_ARGUMENT, f"this database has no {kind}", f"Its kinds are: {kinds}.")
+        return self._session().catalog.objects(kind, self._stored_schema(schema))
+
+    def _check(self, sql: str, params: Mapping[str, object]) -> CheckedRead:
+        if len(sql) > self.limits.max_sql_chars:
+            message = f"the SQL has {len(sql)} characters, and max_sql_chars is {self.limits.max_sql_chars}"
+            raise LoupeError(ErrorKind.INVALID_ARGUMENT, message, "Shorten it; long values can go in params.")
+        checked = check_read(sql, params, self.dialect)
+        check_stored_code(checked.mentions, self.dialect, self._session().stored_code)
+        return checked
+
+    def _find_schema(self, name: str) -> str | None:
+        return find_schema(name, self._session().catalog.schemas(), self.dialect)
+
+    def _stored_schema(self, name: str | None) -> str | None:
+        if not name:
+            return None
+        if schema := self._find_schema(name):
+            return schema
+        advice = did_you_mean(name, self._session().catalog.schemas()) or "Leave schema out to see every table."
+        raise LoupeError(ErrorKind.INVALID_ARGUMENT, f"there is no schema named {name!r}", advice)
