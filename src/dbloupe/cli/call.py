@@ -1,0 +1,45 @@
+"""Run one tool and print its reply: readably on a terminal, else as the JSON that a client gets."""
+
+import argparse
+import asyncio
+import sys
+from collections.abc import Mapping
+
+from dbloupe.cli.databases import add_database_flags, chosen_settings
+from dbloupe.gate.connection import Connections
+from dbloupe.tools.reply import Reply
+from dbloupe.tools.toolbox import Toolbox
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("tool", metavar="TOOL", help="such as list_objects or query")
+    parser.add_argument(
+        "items", nargs="*", metavar="NAME=VALUE", help="the tool's arguments; a bare URL or path is the database"
+    )
+    parser.add_argument("--url", action="append", default=[], metavar="[NAME=]URL", help="a database, as for serve")
+    parser.add_argument("--json", action="store_true", help="print the JSON on a terminal too")
+    add_database_flags(parser)
+
+
+def run(options: argparse.Namespace) -> int:
+    sources, arguments = list(options.url), {}
+    for item in options.items:
+        name, equals, value = item.partition("=")
+        if equals and name.isidentifier():
+            arguments[name] = value
+        else:
+            sources.append(item)
+    with chosen_settings(options, sources) as settings:
+        reply = asyncio.run(_call(Connections(settings), options.tool, arguments))
+    if sys.stdout.isatty() and not options.json:
+        from dbloupe.cli.terminal import show
+
+        show(reply)
+    else:
+        sys.stdout.buffer.write(reply.text.encode() + b"\n")
+    return int(reply.is_error)
+
+
+async def _call(connections: Connections, tool: str, arguments: Mapping[str, str]) -> Reply:
+    async with connections:
+        return await Toolbox(connections).call(tool, arguments)

@@ -1,0 +1,63 @@
+"""The `dbloupe` command."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from types import ModuleType
+from typing import NoReturn
+
+from dbloupe import __version__
+from dbloupe.cli.logs import log_to_stderr
+from dbloupe.config.redaction import redact
+from dbloupe.model.errors import SettingsError
+
+# Each is a module here with `add_arguments` and `run`, imported only when it is asked for.
+COMMANDS = {
+    "serve": "serve databases to an MCP client",
+    "call": "run one tool from the shell",
+}
+_INTERRUPTED = 130
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        # A stray argument may be a password or hold one, so only the flags among them are repeated.
+        if message.startswith("unrecognized arguments"):
+            flags = [word.partition("=")[0] for word in message.split() if word.startswith("--")]
+            message = f"unrecognized arguments: {' '.join(flags)}".rstrip(": ")
+        super().error(redact(message))
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    command, options = parse_command_line(sys.argv[1:] if argv is None else argv)
+    log_to_stderr()
+    try:
+        return int(command.run(options))
+    except SettingsError as error:
+        print(f"dbloupe: {redact(str(error))}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        return _INTERRUPTED
+
+
+def parse_command_line(argv: Sequence[str]) -> tuple[ModuleType, argparse.Namespace]:
+    name = _top_parser().parse_args(argv[:1] or ["--help"]).command
+    command = import_module(f"dbloupe.cli.{name}")
+    parser = _Parser(prog=f"dbloupe {name}", description=command.__doc__, allow_abbrev=False)
+    command.add_arguments(parser)
+    # Subparsers cannot take flags between positional arguments, as in `call query --demo sql=...`.
+    return command, parser.parse_intermixed_args(argv[1:])
+
+
+def _top_parser() -> argparse.ArgumentParser:
+    parser = _Parser(
+        prog="dbloupe",
+        description="Let an AI assistant look into SQL databases without being able to hurt them.",
+        epilog="Try: dbloupe call list_objects --demo",
+    )
+    parser.add_argument("--version", action="version", version=f"dbloupe {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, summary in COMMANDS.items():
+        commands.add_parser(name, help=summary)
+    return parser

@@ -1,0 +1,1 @@
+"""MCP wiring. The only importer of the SDK."""

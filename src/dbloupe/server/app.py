@@ -1,0 +1,56 @@
+"""The MCP server over a toolbox, whatever the transport."""
+
+from typing import Any
+
+from mcp import types
+from mcp.server import Server, ServerRequestContext
+
+from dbloupe import __version__
+from dbloupe.server.instructions import instructions
+from dbloupe.server.resources import list_resources, list_templates, read_resource
+from dbloupe.tools.tool import Tool
+from dbloupe.tools.toolbox import Toolbox
+
+Context = ServerRequestContext[Any]
+Page = types.PaginatedRequestParams | None
+
+
+def build_server(toolbox: Toolbox) -> Server[Any]:
+    async def on_list_tools(context: Context, page: Page) -> types.ListToolsResult:
+        return types.ListToolsResult(tools=[_declare(tool) for tool in toolbox.tools.values()])
+
+    async def on_call_tool(context: Context, call: types.CallToolRequestParams) -> types.CallToolResult:
+        reply = await toolbox.call(call.name, call.arguments or {})
+        return types.CallToolResult(content=[types.TextContent(text=reply.text)], is_error=reply.is_error)
+
+    async def on_list_resources(context: Context, page: Page) -> types.ListResourcesResult:
+        return types.ListResourcesResult(resources=list_resources(toolbox))
+
+    async def on_list_resource_templates(context: Context, page: Page) -> types.ListResourceTemplatesResult:
+        return types.ListResourceTemplatesResult(resource_templates=list_templates())
+
+    async def on_read_resource(context: Context, read: types.ReadResourceRequestParams) -> types.ReadResourceResult:
+        return types.ReadResourceResult(contents=[await read_resource(toolbox, read.uri)])
+
+    return Server(
+        "dbloupe",
+        version=__version__,
+        instructions=instructions(toolbox.connections),
+        on_list_tools=on_list_tools,
+        on_call_tool=on_call_tool,
+        on_list_resources=on_list_resources,
+        on_list_resource_templates=on_list_resource_templates,
+        on_read_resource=on_read_resource,
+    )
+
+
+def _declare(tool: Tool) -> types.Tool:
+    annotations = types.ToolAnnotations(
+        read_only_hint=tool.read_only,
+        destructive_hint=not tool.read_only,
+        idempotent_hint=tool.read_only,
+        open_world_hint=False,
+    )
+    return types.Tool(
+        name=tool.name, description=tool.description, input_schema=tool.input_schema, annotations=annotations
+    )

@@ -1,0 +1,33 @@
+"""Serving one client over stdin and stdout."""
+
+import asyncio
+import signal
+from typing import Any
+
+import anyio
+from mcp.server import Server
+from mcp.server.stdio import stdio_server
+
+from dbloupe.server.app import build_server
+from dbloupe.server.wire import Wire
+from dbloupe.tools.toolbox import Toolbox
+
+_STOP_SIGNALS = ("SIGINT", "SIGTERM", "SIGHUP")
+
+
+async def serve_stdio(toolbox: Toolbox) -> None:
+    """Returns when the client has left or a signal has come, and every query has been stopped."""
+    loop = asyncio.get_running_loop()
+    with Wire(loop) as wire:
+        async with toolbox.connections:
+            with anyio.CancelScope() as serving:
+                for name in _STOP_SIGNALS:
+                    if number := getattr(signal, name, None):
+                        signal.signal(number, lambda *_: loop.call_soon_threadsafe(serving.cancel))
+                await _run(build_server(toolbox), wire)
+
+
+async def _run(server: Server[Any], streams: Any) -> None:
+    # The SDK asks for files, but uses no more of them than a Wire has.
+    async with stdio_server(streams, streams) as (incoming, outgoing):
+        await server.run(incoming, outgoing, server.create_initialization_options())

@@ -1,0 +1,1 @@
+"""The native tools: arguments in, one operation called, reply out."""

@@ -1,0 +1,90 @@
+"""Tool arguments: their flat schemas, and reading them however a client chose to send them."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import msgspec
+
+from dbloupe.model.errors import ErrorKind, LoupeError, did_you_mean
+
+JsonType = Literal["string", "integer", "number", "boolean", "array", "object"]
+
+# No engine binds more values than this, and no reply could describe as many tables.
+MAX_ITEMS = 32_000
+
+_PYTHON_TYPES: Mapping[JsonType, Any] = {
+    "string": str,
+    "integer": int,
+    "number": float,
+    "boolean": bool,
+    "array": list[str],
+    "object": dict[str, Any],
+}
+_ITEM_BETWEEN_COMMAS = re.compile(r'(?:"[^"]*"|[^,])+')
+
+
+@dataclass(frozen=True, slots=True)
+class Argument:
+    """An array holds strings."""
+
+    name: str
+    type: JsonType
+    description: str | None = None
+    required: bool = False
+    choices: Sequence[str] = ()
+    minimum: int | None = None
+
+    @property
+    def schema(self) -> dict[str, Any]:
+        items = {"type": "string"} if self.type == "array" else None
+        parts = {"type": self.type, "items": items, "enum": list(self.choices), "description": self.description}
+        return {key: value for key, value in parts.items() if value}
+
+    def read(self, given: object) -> Any:
+        try:
+            value = msgspec.convert(self._unwrap(given), _PYTHON_TYPES[self.type], strict=False)
+        except (msgspec.MsgspecError, RecursionError):
+            kind = "array of strings" if self.type == "array" else self.type
+            raise _invalid(f"{self.name} must be a JSON {kind}") from None
+        if isinstance(value, list | dict) and len(value) > MAX_ITEMS:
+            raise _invalid(f"{self.name} holds more than {MAX_ITEMS} items")
+        if self.minimum is not None and value < self.minimum:
+            raise _invalid(f"{self.name} must be at least {self.minimum}")
+        if self.required and value == []:
+            raise _invalid(f"{self.name} is empty")
+        if self.choices and (value := value.lower()) not in self.choices:
+            raise _invalid(f"{self.name} must be one of: {', '.join(self.choices)}", did_you_mean(value, self.choices))
+        return value
+
+    def _unwrap(self, given: object) -> object:
+        """Clients and shells send lists and objects as text, and some send the string "123" as a number."""
+        if self.type == "string" and type(given) in {int, float}:
+            return str(given)
+        if not isinstance(given, str) or self.type not in {"array", "object"}:
+            return given
+        if self.type == "array" and not given.lstrip().startswith("["):
+            return [item.strip() for item in _ITEM_BETWEEN_COMMAS.findall(given)]
+        return msgspec.json.decode(given)
+
+
+def read_arguments(declared: Sequence[Argument], given: Mapping[str, object]) -> dict[str, Any]:
+    by_name = {argument.name: argument for argument in declared}
+    for name in given.keys() - by_name:
+        advice = did_you_mean(name, by_name) or f"The arguments are: {', '.join(by_name) or 'none'}."
+        raise _invalid(f"there is no argument named {name!r}", advice)
+    # Models often fill an argument that they do not need with null or an empty string.
+    values = {
+        name: by_name[name].read(value)
+        for name, value in given.items()
+        if value is not None and (value != "" or by_name[name].required)
+    }
+    for argument in declared:
+        if argument.required and argument.name not in values:
+            raise _invalid(f"{argument.name} is required")
+    return values
+
+
+def _invalid(message: str, suggestion: str | None = None) -> LoupeError:
+    return LoupeError(ErrorKind.INVALID_ARGUMENT, message, suggestion)

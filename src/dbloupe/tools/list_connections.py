@@ -1,0 +1,50 @@
+"""The `list_connections` tool."""
+
+import asyncio
+import time
+from dataclasses import replace
+
+from dbloupe.config.limits import Limits
+from dbloupe.config.redaction import redact
+from dbloupe.gate.budget import take_rows
+from dbloupe.gate.connection import Connection
+from dbloupe.model.errors import LoupeError
+from dbloupe.model.results import Cursor, Rows
+from dbloupe.tools.arguments import Argument
+from dbloupe.tools.tool import Call, Tool
+
+_COLUMNS = {"name": "text", "engine": "text", "access": "text", "description": "text"}
+_CHECK_COLUMNS = {"status": "text", "latency_ms": "real", "version": "text", "warnings": "text[]"}
+
+
+async def _list_connections(call: Call) -> Rows:
+    columns = dict(_COLUMNS)
+    rows: list[list[object]] = [
+        [each.name, each.engine_name, each.access, each.description] for each in call.connections
+    ]
+    if call.arguments.get("check"):
+        columns |= _CHECK_COLUMNS
+        checks = await asyncio.gather(*map(_check, call.connections))
+        rows = [row + check for row, check in zip(rows, checks, strict=True)]
+    # One database's limits on its own results say nothing about how many databases may be named.
+    limits = replace(Limits(), max_bytes=call.connection.limits.max_bytes)
+    cursor = Cursor(list(columns), list(columns.values()), rows)
+    return take_rows(cursor, limits, lambda kept: "The owner can raise --max-bytes.")
+
+
+async def _check(connection: Connection) -> list[object]:
+    started = time.monotonic()
+    try:
+        server = await connection.visit(lambda visit: visit.server_info())
+    except LoupeError as error:
+        return ["error", None, None, [redact(error.message)]]
+    return ["ok", round((time.monotonic() - started) * 1000, 1), server.version, server.warnings]
+
+
+LIST_CONNECTIONS = Tool(
+    "list_connections",
+    "List the databases, with their engines.",
+    [Argument("check", "boolean", "Also ping each")],
+    _list_connections,
+    takes_connection=False,
+)

@@ -1,0 +1,36 @@
+"""The text of a reply, for success and for failure."""
+
+from dataclasses import dataclass
+
+from dbloupe.config.redaction import redact
+from dbloupe.gate.budget import largest, shorten
+from dbloupe.model.errors import ErrorKind, LoupeError
+from dbloupe.model.values import json_size, json_text
+
+# A database may quote a whole value or statement in its message.
+_LONGEST_MESSAGE = 1000
+
+
+@dataclass(frozen=True, slots=True)
+class Reply:
+    text: str
+    is_error: bool = False
+
+
+def success(result: object, max_bytes: int) -> Reply:
+    text = json_text(result)
+    if len(text.encode()) > max_bytes:
+        message = f"not even the start of the reply fits in max_bytes={max_bytes}"
+        return failure(LoupeError(ErrorKind.INVALID_ARGUMENT, message, "The owner can raise --max-bytes."), max_bytes)
+    return Reply(text)
+
+
+def failure(error: LoupeError, max_bytes: int) -> Reply:
+    parts = {"message": error.message, "suggestion": error.suggestion}
+    safe = {key: redact(text).encode(errors="replace").decode() for key, text in parts.items() if text}
+
+    def body(chars: int) -> dict[str, object]:
+        return {"error": error.kind} | {key: shorten(text, chars) for key, text in safe.items()}
+
+    chars = largest(_LONGEST_MESSAGE, lambda chars: json_size(body(chars)) <= max_bytes)
+    return Reply(json_text(body(chars)), is_error=True)
