@@ -1,0 +1,56 @@
+import os
+from contextlib import ExitStack
+
+import pytest
+
+pytest.register_assert_rewrite("tests.support", "tests.contract.suite")
+
+from dbloupe.guard.read import CheckedRead  # noqa: E402
+from dbloupe.model.statement import Statement  # noqa: E402
+from tests.support.assistant import in_process, over_stdio  # noqa: E402
+from tests.support.postgres import PostgresServer  # noqa: E402
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _nothing_of_the_contributors_own(tmp_path_factory):
+    """No variable, saved connection, password file or keyring from outside may reach a test."""
+    home = tmp_path_factory.mktemp("home")
+    with pytest.MonkeyPatch.context() as patch:
+        for name in list(os.environ):
+            if name.startswith(("DBLOUPE_", "PG", "MYSQL_")) and not name.startswith("DBLOUPE_TEST_"):
+                patch.delenv(name)
+        patch.setenv("XDG_CONFIG_HOME", str(home / "config"))
+        patch.setenv("DBLOUPE_CONFIG_DIR", str(home / "config" / "dbloupe"))
+        patch.setenv("PGPASSFILE", str(home / "pgpass"))
+        patch.setenv("PYTHON_KEYRING_BACKEND", "keyring.backends.fail.Keyring")
+        yield
+
+
+@pytest.fixture
+def serve():
+    """`serve(*arguments)` is an assistant of `dbloupe serve`, which runs in this process until the test ends."""
+    with ExitStack() as cleanup:
+        yield lambda *arguments, **options: cleanup.enter_context(in_process(*arguments, **options))
+
+
+@pytest.fixture
+def spawn():
+    """As `serve`, but a real child process on stdio. It takes a second or two to start."""
+    with ExitStack() as cleanup:
+        yield lambda *arguments, **options: cleanup.enter_context(over_stdio(*arguments, **options))
+
+
+@pytest.fixture
+def guard_off(monkeypatch):
+    """Leaves the engine's own lock to stand alone."""
+
+    def wave_through(sql, params, dialect):
+        return CheckedRead(Statement.of(sql), Statement.of(sql), False, frozenset())
+
+    monkeypatch.setattr("dbloupe.gate.visit.check_read", wave_through)
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with PostgresServer() as server:
+        yield server
