@@ -1,0 +1,1 @@
+"""What the engines that speak HTTP share. Only `client` loads the HTTP library, so import it in `connect`."""
