@@ -2,18 +2,42 @@
 
 import argparse
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from pathlib import Path
 
-from dbloupe.config.limits import LIMIT_FIELDS, flag_for, limits_from_environment, parse_limit, variable_for
-from dbloupe.config.settings import Settings, settings_from_urls
+from dbloupe.config.limits import LIMIT_FIELDS, Limits, flag_for, limits_from_environment, parse_limit, variable_for
+from dbloupe.config.settings import (
+    ACTIVE,
+    ALL,
+    ConnectionOptions,
+    ConnectionSettings,
+    ServerOptions,
+    Settings,
+    connection_from_argument,
+    connection_settings,
+    find_name,
+)
+from dbloupe.config.settings_file import SettingsFile, read_settings_file
+from dbloupe.config.store import read_store
 from dbloupe.engines import demo_database
 from dbloupe.model.errors import SettingsError
+
+_DEMO = ConnectionOptions(description="A sample shop: customers, products and orders")
+_NO_FILE = SettingsFile(ServerOptions(), Limits(), {})
 
 
 def add_database_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--demo", action="store_true", help="use a built-in sample shop")
+    parser.add_argument("--config", metavar="FILE", action="append", default=[], help="a settings file, in TOML")
+    parser.add_argument(
+        "--connection",
+        metavar="NAME",
+        action="append",
+        default=[],
+        help="only this connection of the settings file, or else this saved one, or `all`; may be repeated",
+    )
     limits = parser.add_argument_group("limits")
     for name, limit in LIMIT_FIELDS.items():
         meaning = f"{limit.metadata['meaning']} (default {limit.default}; {variable_for(name)})"
@@ -23,19 +47,57 @@ def add_database_flags(parser: argparse.ArgumentParser) -> None:
 @contextmanager
 def chosen_settings(options: argparse.Namespace, sources: Sequence[str]) -> Iterator[Settings]:
     """The demo's file, if there is one, lasts as long as the context."""
-    limits = limits_from_environment(os.environ) | {
+    overrides = limits_from_environment(os.environ) | {
         name: parse_limit(name, given, flag_for(name))
         for name in LIMIT_FIELDS
         if (given := getattr(options, name)) is not None
     }
-    if not sources and not options.demo:
-        if not (url := os.environ.get("DBLOUPE_URL")):
-            raise SettingsError("no database was given. Name a file or URL, set DBLOUPE_URL, or try --demo")
-        sources = [url]
+    file = _settings_file(options.config)
+    if options.config:
+        chosen = [file.connections[name] for name in _picked(options.connection or [ALL], file.connections)]
+    else:
+        chosen = _saved(options.connection) if options.connection else []
+    chosen += [connection_from_argument(source, file.limits) for source in sources]
     with ExitStack() as cleanup:
-        if not options.demo:
-            yield settings_from_urls(sources, limits)
-            return
-        file = cleanup.enter_context(demo_database())
-        *others, demo = settings_from_urls([*sources, f"demo={file}"], limits).connections
-        yield Settings((*others, replace(demo, description="A sample shop: customers, products and orders")))
+        if options.demo:
+            chosen.append(connection_settings("demo", str(cleanup.enter_context(demo_database())), _DEMO, file.limits))
+        chosen = chosen or _by_default(options, file.limits)
+        yield Settings(tuple(replace(each, limits=each.limits.overridden(overrides)) for each in chosen), file.options)
+
+
+def _settings_file(given: Sequence[str]) -> SettingsFile:
+    if len(given) > 1:
+        raise SettingsError("--config can be given only once")
+    # A client starts the server without a shell, so nobody else expands the tilde.
+    return read_settings_file(Path(os.path.expanduser(given[0]))) if given else _NO_FILE  # noqa: PTH111 (never raises)
+
+
+def _by_default(options: argparse.Namespace, limits: Limits) -> list[ConnectionSettings]:
+    if url := os.environ.get("DBLOUPE_URL"):
+        return [connection_from_argument(url, limits)]
+    if options.config:
+        raise SettingsError(f"{options.config[0]} names no database. Add a [connections.NAME] table with a url")
+    return _saved([ACTIVE])
+
+
+def _saved(wanted: Sequence[str]) -> list[ConnectionSettings]:
+    store = read_store()
+    if not store.connections:
+        raise SettingsError(
+            "no database was given, and none is saved. Name a file or URL, use --config, set DBLOUPE_URL, "
+            "save one with `dbloupe connections add`, or try --demo"
+        )
+    if not store.active and ACTIVE in map(str.lower, wanted):
+        raise SettingsError("no saved connection is active. Choose one with `dbloupe connections use NAME`")
+    wanted = [store.active if store.active and name.lower() == ACTIVE else name for name in wanted]
+    # The first connection is the tools' default.
+    active_first = sorted(store.connections, key=lambda name: name != store.active)
+    return [store.connections[name].settings(name, Limits()) for name in _picked(wanted, active_first)]
+
+
+def _picked(wanted: Sequence[str], names: Collection[str]) -> list[str]:
+    """In the order asked for, each once."""
+    picked: list[str] = []
+    for name in wanted:
+        picked += names if name.lower() == ALL else [find_name(name, names)]
+    return list(dict.fromkeys(picked))

@@ -1,6 +1,7 @@
 """The `dbloupe` command."""
 
 import argparse
+import re
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -16,8 +17,10 @@ from dbloupe.model.errors import SettingsError
 COMMANDS = {
     "serve": "serve databases to an MCP client",
     "call": "run one tool from the shell",
+    "connections": "add, list, use or remove saved connections",
 }
 _INTERRUPTED = 130
+_ECHOED_VALUE = re.compile(r"(invalid choice|ignored explicit argument):? .*?(?= \(choose from [^(]*$|$)", re.DOTALL)
 
 
 class _Parser(argparse.ArgumentParser):
@@ -26,6 +29,7 @@ class _Parser(argparse.ArgumentParser):
         if message.startswith("unrecognized arguments"):
             flags = [word.partition("=")[0] for word in message.split() if word.startswith("--")]
             message = f"unrecognized arguments: {' '.join(flags)}".rstrip(": ")
+        message = _ECHOED_VALUE.sub(r"\1", message)
         super().error(redact(message))
 
 
@@ -46,6 +50,8 @@ def parse_command_line(argv: Sequence[str]) -> tuple[ModuleType, argparse.Namesp
     command = import_module(f"dbloupe.cli.{name}")
     parser = _Parser(prog=f"dbloupe {name}", description=command.__doc__, allow_abbrev=False)
     command.add_arguments(parser)
+    if getattr(command, "HAS_SUBCOMMANDS", False):
+        return command, parser.parse_args(argv[1:])
     # Subparsers cannot take flags between positional arguments, as in `call query --demo sql=...`.
     return command, parser.parse_intermixed_args(argv[1:])
 

@@ -1,50 +1,134 @@
 """The settings that a server runs with, wherever they came from."""
 
+import os
 import re
-from collections.abc import Mapping, Sequence
+import shlex
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from pathlib import PurePath
+from pathlib import Path, PurePath
+from typing import Annotated
 
+from msgspec import Meta
+
+from dbloupe.config.keys import Keys
 from dbloupe.config.limits import Limits
-from dbloupe.config.url import Url, parse_url
-from dbloupe.model.errors import SettingsError
+from dbloupe.config.url import SECRET_NAME, Url, parse_url
+from dbloupe.model.errors import SettingsError, did_you_mean
 
 # A name is also the host part of a resource's URI.
 _NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,62}")
-_RESERVED_NAMES = frozenset({"all", "active"})
+ALL, ACTIVE = "all", "active"
+
+_Text = Annotated[str, Meta(description="text, in quotes")]
+_Variable = Annotated[str, Meta(pattern=r"\A[A-Za-z_]\w*\Z", description="the name of an environment variable")]
+_Command = Annotated[str | tuple[str, ...], Meta(description='a command, as "program argument" or a list of words')]
+# ssh hands the name to a shell in ProxyJump and ProxyCommand, and would take one with a leading dash for an option.
+_SshHost = Annotated[
+    str,
+    Meta(
+        pattern=r"\A(ssh://)?(\w[\w.-]*@)*\w[\w.:-]*\Z",
+        description="a host as ssh knows it: an alias, user@host or ssh://user@host:port",
+    ),
+]
+
+
+class ServerOptions(Keys, frozen=True):
+    """The keys at the top of the settings file, besides `limits` and `connections`. A new key is a new field."""
+
+
+class ConnectionOptions(Keys, frozen=True):
+    """The keys of one connection, besides `url` and the limits. A new key is a new field."""
+
+    description: _Text = ""
+    password_env: _Variable = ""
+    password_command: _Command = ()
+    ssh: _SshHost = ""
+
+    @property
+    def password_words(self) -> Sequence[str]:
+        if not isinstance(self.password_command, str):
+            return self.password_command
+        words = shlex.shlex(self.password_command, posix=True)
+        words.whitespace_split, words.commenters = True, ""
+        # On Windows a backslash is part of a path.
+        words.escape = "" if os.name == "nt" else "\\"
+        try:
+            return list(words)
+        except ValueError:
+            raise SettingsError("password_command has a quote that is never closed") from None
 
 
 @dataclass(frozen=True, slots=True)
 class ConnectionSettings:
     name: str
     url: Url
-    description: str | None = None
+    options: ConnectionOptions = field(default_factory=ConnectionOptions, repr=False)
     limits: Limits = field(default_factory=Limits)
+    # Under which name the system keyring would hold the password, and whether it is known to.
+    keyring_account: str | None = field(default=None, repr=False)
+    in_keyring: bool = False
 
 
 @dataclass(frozen=True, slots=True)
 class Settings:
     connections: tuple[ConnectionSettings, ...]
+    options: ServerOptions = field(default_factory=ServerOptions)
+
+    def __post_init__(self) -> None:
+        seen = set()
+        for connection in self.connections:
+            if connection.name.lower() in seen:
+                raise SettingsError(f"two connections are named {connection.name!r}. Name each one, as in NAME=URL")
+            seen.add(connection.name.lower())
 
 
-def settings_from_urls(sources: Sequence[str], limits: Mapping[str, float]) -> Settings:
-    """Each source is a URL or a path, with or without `NAME=` before it."""
-    connections: dict[str, ConnectionSettings] = {}
-    for source in sources:
-        name, equals, rest = source.partition("=")
-        if equals and _NAME.fullmatch(name) and name.lower() != "password":
-            url = parse_url(rest)
-        else:
-            url = parse_url(source)
-            name = _name_after(url)
-        if name.lower() in _RESERVED_NAMES:
-            raise SettingsError(f"{name!r} cannot be a connection's name")
-        if name.lower() in connections:
-            raise SettingsError(f"two connections are named {name!r}. Name each one, as in NAME=URL")
-        connections[name.lower()] = ConnectionSettings(name, url, limits=Limits().overridden(limits))
-    return Settings(tuple(connections.values()))
+def connection_settings(
+    name: str, url_text: str, options: ConnectionOptions, limits: Limits, folder: Path | None = None
+) -> ConnectionSettings:
+    check_name(name)
+    url = parse_url(url_text, folder)
+    given = {"the URL": url.password, "password_env": options.password_env, "password_command": options.password_words}
+    sources = [source for source, value in given.items() if value]
+    if len(sources) > 1:
+        raise SettingsError(f"the password is given by both {sources[0]} and {sources[1]}. Keep one")
+    if any("\0" in word for word in options.password_words):
+        raise SettingsError("password_command holds a NUL character")
+    account = None if sources or url.holds_secret else keyring_account(url_text, options)
+    return ConnectionSettings(name, url, options, limits, account)
+
+
+def connection_from_argument(argument: str, limits: Limits) -> ConnectionSettings:
+    """The argument is a URL or a path, with or without `NAME=` before it."""
+    name, equals, url_text = argument.partition("=")
+    # What only looks like a name is the start of a connection string, as in `password=... host=...`.
+    if not equals or not _NAME.fullmatch(name) or (SECRET_NAME.fullmatch(name) and "://" not in url_text):
+        name, url_text = _name_after(parse_url(argument)), argument
+    return connection_settings(name, url_text, ConnectionOptions(), limits)
+
+
+def keyring_account(url_text: str, options: ConnectionOptions) -> str:
+    """The whole destination, not the connection's name, so that a password never follows an edit to another host."""
+    return url_text.strip() + (f" via {options.ssh}" if options.ssh else "")
+
+
+def check_name(name: str) -> None:
+    if not _NAME.fullmatch(name):
+        raise SettingsError("a connection's name is up to 63 letters, digits and _ . -, and starts with no . or -")
+    if name.lower() in {ALL, ACTIVE}:
+        raise SettingsError(f"{name!r} cannot be a connection's name")
+
+
+def find_name(wanted: str, names: Iterable[str]) -> str:
+    """The name as it was configured, in whatever letter case it is asked for."""
+    spellings = {name.lower(): name for name in names}
+    if found := spellings.get(wanted.lower()):
+        return found
+    advice = did_you_mean(wanted, spellings.values()) or f"Known: {', '.join(spellings.values()) or 'none'}."
+    # A URL given in place of a name may hold a password.
+    which = f"named {wanted!r}" if _NAME.fullmatch(wanted) else "of that name"
+    raise SettingsError(f"there is no connection {which}. {advice}")
 
 
 def _name_after(url: Url) -> str:
     name = re.sub(r"[^A-Za-z0-9_-]+", "_", PurePath(url.database).stem)[:63].strip("_-")
-    return name if name and name.lower() not in _RESERVED_NAMES else "db"
+    return name if name and name.lower() not in {ALL, ACTIVE} else "db"

@@ -1,7 +1,7 @@
 """A named database, and the set of them that one server offers."""
 
 import asyncio
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from typing import Self
 
 from dbloupe.config.settings import ConnectionSettings, Settings
@@ -17,20 +17,21 @@ from dbloupe.model.errors import ErrorKind, LoupeError, SettingsError, did_you_m
 class Connection:
     """Making one checks its settings. Nothing connects until the first visit."""
 
-    def __init__(self, settings: ConnectionSettings) -> None:
+    def __init__(self, settings: ConnectionSettings, secret_variables: Collection[str] = ()) -> None:
         try:
             engine = engine_for(settings.url)
+            self._connector = Connector(settings, engine, secret_variables)
         except SettingsError as error:
             raise SettingsError(f"connection {settings.name}: {error}") from None
         self.name = settings.name
-        self.description = settings.description
+        self.description = settings.options.description or None
         self.limits = settings.limits
         self.engine_name = engine.name
         self.hint = engine.hint
         self.guide = engine.guide
         self.dialect = engine.dialect
         self.capabilities = engine.capabilities
-        self._pool = Pool(Connector(settings, engine).connect, self.limits, engine.capabilities.idle_seconds)
+        self._pool = Pool(self._connector.connect, self.limits, engine.capabilities.idle_seconds)
 
     @property
     def access(self) -> str:
@@ -49,7 +50,11 @@ class Connection:
             raise
 
     async def close(self) -> None:
-        await self._pool.close()
+        try:
+            await self._pool.close()
+        finally:
+            # Last, because stopping a query needs the tunnel.
+            self._connector.close()
 
     def _timed_out(self) -> LoupeError:
         fate = "was stopped" if self.capabilities.stops_on_server else "was given up, but may still run on the database"
@@ -62,7 +67,8 @@ class Connection:
 
 class Connections:
     def __init__(self, settings: Settings) -> None:
-        self._by_name = {each.name.casefold(): Connection(each) for each in settings.connections}
+        secret_variables = {"DBLOUPE_URL", *(each.options.password_env for each in settings.connections)}
+        self._by_name = {each.name.casefold(): Connection(each, secret_variables) for each in settings.connections}
 
     def __iter__(self) -> Iterator[Connection]:
         return iter(self._by_name.values())

@@ -1,11 +1,14 @@
 """From a URL to libpq's connection keywords."""
 
 import math
+import os
+from collections.abc import Mapping
 
-from dbloupe.config.url import Url
+from dbloupe.config.redaction import keep_secret
+from dbloupe.config.url import Host, Url
 from dbloupe.engines.contract import Login
 from dbloupe.engines.dialect import words
-from dbloupe.model.errors import SettingsError, did_you_mean
+from dbloupe.model.errors import ErrorKind, LoupeError, SettingsError, did_you_mean
 
 # libpq's own, but for `replication`, whose protocol has commands that no transaction mode holds back.
 _OPTIONS = words("""
@@ -16,6 +19,8 @@ _OPTIONS = words("""
     sslpassword sslrootcert sslsni target_session_attrs tcp_user_timeout user
 """)
 _SSL_MODES = ("disable", "allow", "prefer", "require", "verify-ca", "verify-full")
+_VERIFYING_OPTIONS = ("sslrootcert", "sslcrl", "sslcrldir")
+_FILE_OPTIONS = (*_VERIFYING_OPTIONS, "sslcert", "sslkey", "passfile")
 # The guard reads the SQL as Unicode. In some encodings a backslash's byte can also be half of a letter.
 _FIXED = {"client_encoding": "UTF8"}
 
@@ -24,6 +29,10 @@ def check_options(url: Url) -> None:
     url.check_options(_OPTIONS)
     if (mode := url.options.get("sslmode", "prefer")) not in _SSL_MODES:
         raise SettingsError(f"sslmode must be one of {', '.join(_SSL_MODES)}. {did_you_mean(mode, _SSL_MODES) or ''}")
+    if url.options.get("sslmode") in {"allow", "prefer"} and _asks_to_verify(url):
+        raise SettingsError(
+            f"sslmode={mode} falls back to no TLS when a certificate fails its check. Use sslmode=verify-full"
+        )
 
 
 def connection_keywords(url: Url, login: Login) -> dict[str, str]:
@@ -38,4 +47,55 @@ def connection_keywords(url: Url, login: Login) -> dict[str, str]:
     # Each host gets its share of the time, so that a silent one leaves room for the next.
     seconds = math.ceil(login.deadline.seconds_left / max(1, len(url.hosts)))
     defaults = {"fallback_application_name": "dbloupe", "connect_timeout": str(seconds), "keepalives_idle": "60"}
-    return defaults | {key: value for key, value in from_url.items() if value} | dict(url.options) | _FIXED
+    keywords = defaults | {key: value for key, value in from_url.items() if value} | dict(url.options)
+    keywords |= _files(url) | _tls(url) | _FIXED
+    return keywords | _through(login.tunnel, url, keywords) if login.tunnel else keywords
+
+
+def _asks_to_verify(url: Url) -> bool:
+    return any(map(url.options.get, _VERIFYING_OPTIONS))
+
+
+def _tls(url: Url) -> dict[str, str]:
+    """Closes the ways in which libpq does less than the URL asks for, without saying so."""
+    mode = url.options.get("sslmode")
+    if _asks_to_verify(url):
+        mode = {None: "verify-full", "require": "verify-ca"}.get(mode, mode)
+    if mode not in {"require", "verify-ca", "verify-full"}:
+        return {}
+    # With a Kerberos ticket at hand, libpq would take GSSAPI instead and look at no certificate.
+    return {"sslmode": mode, "gssencmode": url.options.get("gssencmode", "disable")}
+
+
+def _files(url: Url) -> dict[str, str]:
+    """libpq passes over a missing file, even a list of revoked certificates."""
+    files = {}
+    for option in filter(url.options.get, _FILE_OPTIONS):
+        if (option, url.options[option]) != ("sslrootcert", "system"):
+            files[option] = str(url.folder / os.path.expanduser(url.options[option]))  # noqa: PTH111 (never raises)
+            if not os.access(files[option], os.R_OK):
+                raise LoupeError(ErrorKind.CONNECTION, f"{option}: the file {files[option]} is missing or unreadable")
+    return files
+
+
+def _through(tunnel: Host, url: Url, keywords: Mapping[str, str]) -> dict[str, str]:
+    """libpq dials `hostaddr`, and still checks the certificate against `host`."""
+    if url.options.keys() & {"host", "hostaddr", "port"}:
+        message = "ssh leads to the host and port before the URL's path, so the options host, hostaddr and port"
+        raise LoupeError(ErrorKind.CONNECTION, f"{message} cannot be used with it")
+    rerouted = {"hostaddr": tunnel.name, "port": str(tunnel.port)}
+    password = keywords.get("password") or _password_on_file(keywords)
+    return rerouted | {"password": password} if password else rerouted
+
+
+def _password_on_file(keywords: Mapping[str, str]) -> str:
+    """.pgpass is matched by port, so libpq is asked for the real port's entry before it is given the tunnel's."""
+    from psycopg.conninfo import make_conninfo
+    from psycopg.pq import PGconn
+
+    # libpq reads the file before it checks sslmode, so an invalid mode stops it short of the network.
+    unopened = PGconn.connect_start(make_conninfo("", **{**keywords, "sslmode": "none"}).encode())
+    try:
+        return keep_secret(unopened.password.decode(errors="replace"))
+    finally:
+        unopened.finish()

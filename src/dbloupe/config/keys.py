@@ -1,0 +1,54 @@
+"""Reading a table of keys into a struct. A struct's fields are the only keys that its table may hold."""
+
+from collections.abc import Collection, Mapping
+from typing import Any, TypeVar, get_args
+
+import msgspec
+
+from dbloupe.model.errors import SettingsError, did_you_mean
+
+KeyPath = tuple[str, ...]
+
+
+class Keys(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+    """A field's `msgspec.Meta(description=...)` finishes the sentence "KEY must be ..." for a bad value."""
+
+
+K = TypeVar("K", bound=Keys)
+
+
+class BadKeyError(SettingsError):
+    """Carries the key's path, so that whoever has the text can add the line. It never repeats a value."""
+
+    def __init__(self, path: KeyPath, message: str) -> None:
+        super().__init__(message)
+        self.path = path
+
+
+def read_keys(table: Mapping[str, object], shape: type[K], path: KeyPath, besides: Collection[str] = ()) -> K:
+    """`besides` are keys of the same table that the caller reads."""
+    fields = {field.name: field for field in msgspec.structs.fields(shape)}
+    check_keys(table, [*fields, *besides], path)
+    values = {}
+    for name, field in fields.items():
+        if name in table:
+            values[name] = read_value(table[name], field.type, (*path, name))
+        elif field.required:
+            raise BadKeyError(path, f"{'.'.join((*path, name))} is missing")
+    return shape(**values)
+
+
+def check_keys(table: Mapping[str, object], known: Collection[str], path: KeyPath) -> None:
+    """A misspelt key may be a safety setting, so none is passed over."""
+    for key in table:
+        if key not in known:
+            advice = did_you_mean(key, known) or f"Known keys: {', '.join(known)}."
+            raise BadKeyError((*path, key), f"unknown key {'.'.join((*path, key))!r}. {advice}")
+
+
+def read_value(value: object, kind: Any, path: KeyPath) -> Any:
+    try:
+        return msgspec.convert(value, kind)
+    except msgspec.ValidationError as error:
+        form = next((note.description for note in get_args(kind) if isinstance(note, msgspec.Meta)), None)
+        raise BadKeyError(path, ".".join(path) + (f" must be {form}" if form else f": {error}")) from None

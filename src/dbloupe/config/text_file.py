@@ -1,0 +1,21 @@
+"""Reading a file that a person may have edited."""
+
+from pathlib import Path
+
+from dbloupe.model.errors import SettingsError
+
+_LARGEST_BYTES = 4_000_000
+
+
+def read_text(file: Path) -> str:
+    try:
+        with file.open("rb") as opened:
+            content = opened.read(_LARGEST_BYTES + 1)
+        if len(content) > _LARGEST_BYTES:
+            raise SettingsError(f"{file} is larger than {_LARGEST_BYTES:,} bytes, too large to hold settings")
+        return content.decode("utf-8-sig")
+    except OSError as error:
+        raise SettingsError(f"cannot read {file}: {error.strerror}") from None
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise SettingsError(f"{file}, line {line}: this is not UTF-8 text. Save the file as UTF-8") from None

@@ -1,0 +1,76 @@
+"""A program that dbloupe runs for a connection: without a shell or a terminal, and never for longer than itself."""
+
+import os
+import shutil
+import subprocess
+import sys
+import threading
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import IO, cast
+
+from dbloupe.model.deadline import Deadline
+from dbloupe.model.errors import ErrorKind, LoupeError
+
+# A child is given up a little before the pool gives up the whole attempt, which would blame the database.
+_SHARE_OF_TIME = 0.9
+_SECONDS_TO_END = 1.0
+
+
+class Child:
+    """`read` gets the program's output, on a thread of its own. Raises `FileNotFoundError` for an unknown program."""
+
+    def __init__(
+        self,
+        command: Sequence[str],
+        folder: Path,
+        read: Callable[[IO[bytes]], None],
+        *,
+        with_stderr: bool = False,
+        without_variables: Collection[str] = (),
+    ) -> None:
+        name = os.path.expanduser(command[0])  # noqa: PTH111 (never raises)
+        if not (program := shutil.which(folder / name if Path(name).name != name else name)):
+            raise FileNotFoundError
+        self._process = subprocess.Popen(
+            [sys.executable, "-I", "-S", Path(__file__).with_name("leash.py"), program, *command[1:]],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT if with_stderr else subprocess.DEVNULL,
+            cwd=folder,
+            env={variable: value for variable, value in os.environ.items() if variable not in without_variables},
+            start_new_session=True,
+        )
+        threading.Thread(target=self._read_and_close, args=[read], name="dbloupe-child", daemon=True).start()
+
+    def exit_status(self, wait_seconds: float = 0) -> int | None:
+        """None while it still runs."""
+        with suppress(subprocess.TimeoutExpired):
+            return self._process.wait(wait_seconds)
+        return None
+
+    def end(self) -> None:
+        cast(IO[bytes], self._process.stdin).close()
+        self.exit_status(_SECONDS_TO_END)
+
+    def _read_and_close(self, read: Callable[[IO[bytes]], None]) -> None:
+        with cast(IO[bytes], self._process.stdout) as output:
+            read(output)
+
+
+@contextmanager
+def one_at_a_time(lock: threading.Lock, deadline: Deadline, waiting_for: str) -> Iterator[Deadline]:
+    """Workers that connect at once share one child. Yields the time that the child may take."""
+    patience = Deadline(deadline.seconds_left * _SHARE_OF_TIME)
+    if not lock.acquire(timeout=patience.seconds_left):
+        raise too_slow(waiting_for)
+    try:
+        yield patience
+    finally:
+        lock.release()
+
+
+def too_slow(what: str) -> LoupeError:
+    message = f"connecting timed out: {what} did not answer in time (connect_timeout)"
+    return LoupeError(ErrorKind.CONNECTION, message, "It has no terminal, so it cannot ask for input.")

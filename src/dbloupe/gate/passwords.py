@@ -1,0 +1,110 @@
+"""Finding a connection's password when it is first needed, and finding it again when it is refused."""
+
+import logging
+import os
+import threading
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from queue import Empty, SimpleQueue
+from typing import IO, TypeVar
+
+from dbloupe.config.redaction import keep_secret
+from dbloupe.config.settings import ConnectionSettings
+from dbloupe.config.system_keyring import KeyringError, read_password
+from dbloupe.gate.child import Child, one_at_a_time, too_slow
+from dbloupe.model.deadline import Deadline
+from dbloupe.model.errors import ErrorKind, LoginRefusedError, LoupeError
+
+T = TypeVar("T")
+# Cloud tokens run to a few thousand bytes.
+_LONGEST_OUTPUT = 65536
+_RUN_IT_YOURSELF = "The owner can run it in a terminal to see why. Its output may hold a secret, so it is not shown."
+
+log = logging.getLogger(__name__)
+
+
+class Passwords:
+    def __init__(self, settings: ConnectionSettings) -> None:
+        self._settings = settings
+        self._lock = threading.Lock()
+        self._cached: str | None = None
+
+    def log_in(self, attempt: Callable[[str | None], T], deadline: Deadline) -> T:
+        """Attempts twice at most, and never twice with one password: a database may lock an account for that."""
+        options = self._settings.options
+        if self._settings.url.password or options.password_env:
+            return attempt(self._settings.url.password or _from_variable(options.password_env))
+        # With no source named, the driver's own files come first, and a keyring is not unlocked for nothing.
+        password = self._cached
+        is_fresh = password is None and bool(options.password_words or self._settings.in_keyring)
+        if is_fresh:
+            password = self._other_than(None, deadline)
+        try:
+            return attempt(password)
+        except LoginRefusedError:
+            if is_fresh or (renewed := self._other_than(password, deadline)) in {None, password}:
+                raise
+        return attempt(renewed)
+
+    def _other_than(self, refused: str | None, deadline: Deadline) -> str | None:
+        command = self._settings.options.password_words
+        with one_at_a_time(self._lock, deadline, "password_command" if command else "the system keyring") as patience:
+            # Another worker may have renewed it meanwhile.
+            if self._cached == refused:
+                self._cached = None
+                folder = self._settings.url.folder
+                self._cached = _from_command(command, folder, patience) if command else self._from_keyring()
+            return self._cached
+
+    def _from_keyring(self) -> str | None:
+        account, problem = self._settings.keyring_account, "the system keyring no longer holds it"
+        try:
+            if account and (password := read_password(account)):
+                return password
+        except KeyringError as error:
+            problem = str(error)
+        if self._settings.in_keyring:
+            advice = "The owner can unlock the keyring, or save the connection again with `dbloupe connections`."
+            raise LoupeError(ErrorKind.CONNECTION, f"cannot get the saved password: {problem}", advice)
+        log.debug("no password from the keyring: %s", problem)
+        return None
+
+
+def _from_variable(name: str) -> str:
+    if password := os.environ.get(name):
+        return keep_secret(password)
+    # What does not look like a variable's name may be the password itself, written in the wrong place.
+    which = name if name.isupper() else "that is named there"
+    message = f"password_env: the variable {which} is empty or not set"
+    raise LoupeError(ErrorKind.CONNECTION, message, "Set it in the environment that the client gives the server.")
+
+
+def _from_command(command: Sequence[str], folder: Path, patience: Deadline) -> str:
+    """The first line of its output, as password managers print further lines of notes."""
+    first_line: SimpleQueue[bytes] = SimpleQueue()
+
+    def read(output: IO[bytes]) -> None:
+        first_line.put(output.readline(_LONGEST_OUTPUT))
+        output.read(_LONGEST_OUTPUT)
+
+    try:
+        child = Child(command, folder, read)
+    except OSError:
+        advice = "Give the program's whole path. There is no shell, so pipes and variables do not work."
+        raise LoupeError(ErrorKind.CONNECTION, "password_command: its program cannot be found or run", advice) from None
+    try:
+        line = first_line.get(timeout=patience.seconds_left)
+        status = child.exit_status(patience.seconds_left)
+    except Empty:
+        line, status = b"", None
+    finally:
+        child.end()
+    if status is None:
+        raise too_slow("password_command")
+    if status:
+        raise LoupeError(ErrorKind.CONNECTION, f"password_command failed with exit status {status}", _RUN_IT_YOURSELF)
+    password = line.decode("utf-8-sig", errors="replace").rstrip("\r\n")
+    if not password or len(line) == _LONGEST_OUTPUT or "\0" in password or "\N{REPLACEMENT CHARACTER}" in password:
+        message = f"password_command printed no password: a first line of UTF-8 text, under {_LONGEST_OUTPUT} bytes"
+        raise LoupeError(ErrorKind.CONNECTION, message, _RUN_IT_YOURSELF)
+    return keep_secret(password)
