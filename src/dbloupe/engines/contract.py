@@ -27,6 +27,8 @@ class Capabilities:
     # Whether `Session.cancel` ends the work on the database, not only the wait for it.
     stops_on_server: bool = True
     plan_modes: tuple[str, ...] = ()
+    # System schemas whose tables SQL finds by their bare names, though listings leave them out.
+    implicit_schemas: tuple[str, ...] = ()
     # How long an unused session stays open.
     idle_seconds: float = 300
 

@@ -1,6 +1,7 @@
 """All that a tool may do with a database during one call."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 from dbloupe.config.limits import Limits
@@ -56,11 +57,16 @@ class Visit:
         try:
             return find_table(name, self.tables(), self.dialect)
         except LoupeError as error:
+            if error.kind is not ErrorKind.UNKNOWN_TABLE:
+                raise
             # System schemas and other databases are in no listing until they are named.
             schema = split_table_name(name, self.dialect)[0]
-            if error.kind is not ErrorKind.UNKNOWN_TABLE or not schema or not self._find_schema(schema):
-                raise
-        return find_table(name, self.tables(schema), self.dialect)
+            if schema and self._find_schema(schema):
+                return find_table(name, self.tables(schema), self.dialect)
+            for implicit in () if schema else self.capabilities.implicit_schemas:
+                with suppress(LoupeError):
+                    return find_table(name, self.tables(implicit), self.dialect)
+            raise
 
     def with_row_estimates(self, tables: Sequence[Table]) -> list[Table]:
         estimates = self._session().catalog.estimate_rows(tables)

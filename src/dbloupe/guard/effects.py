@@ -22,7 +22,7 @@ def check_phrases(tokens: Tokens, dialect: Dialect) -> None:
         # After AS or a dot a keyword is only a name, and that goes for AS itself.
         is_label = token.kind == "word" and (previous == "AS" or previous in dialect.dots)
         previous = "" if is_label else token.key
-        if previous in first_words:
+        if previous in first_words and not _gives_a_length(tokens, index):
             for phrase, reason in dialect.refused_phrases.items():
                 if tokens.keys(index, phrase.count(" ") + 1) == phrase:
                     raise refusal(phrase, reason, "Leave it out and run the plain query.")
@@ -73,6 +73,17 @@ def check_stored_code(mentions: Collection[Mention], dialect: Dialect, look_up: 
             seen |= fresh
             if fresh:
                 pending.append((caller or code.name, fresh))
+
+
+def _gives_a_length(tokens: Tokens, index: int) -> bool:
+    """As in SUBSTRING(name FOR share), where a column follows FOR."""
+    opening = tokens.enclosing.get(index)
+    return (
+        opening is not None
+        and tokens[index].key == "FOR"
+        and tokens[opening - 1].key in {"SUBSTRING", "OVERLAY"}
+        and tokens[opening + 1].key not in {"SELECT", "WITH", "TABLE", "VALUES"}
+    )
 
 
 def _harm(name: str, reason: str, caller: str | None) -> Exception:

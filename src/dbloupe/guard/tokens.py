@@ -28,16 +28,21 @@ class Tokens:
     def __init__(self, tokens: Sequence[Token]) -> None:
         self.all = tokens
         self.brackets: dict[int, Bracket] = {}
-        open_brackets: list[Bracket] = []
+        # For each token inside brackets, the index of the nearest opening one.
+        self.enclosing: dict[int, int] = {}
+        open_brackets: list[int] = []
         for index, token in enumerate(tokens):
+            if open_brackets:
+                self.enclosing[index] = open_brackets[-1]
             if token.key in _OPENING:
-                open_brackets.append(self.brackets.setdefault(index, Bracket(len(tokens))))
+                self.brackets[index] = Bracket(len(tokens))
+                open_brackets.append(index)
                 if len(open_brackets) > MAX_NESTING:
                     raise LoupeError(ErrorKind.INVALID_ARGUMENT, f"the SQL nests more than {MAX_NESTING} levels deep")
             elif open_brackets and token.key in _CLOSING:
-                open_brackets.pop().end = index
+                self.brackets[open_brackets.pop()].end = index
             elif open_brackets and token.key == ",":
-                open_brackets[-1].commas.append(index)
+                self.brackets[open_brackets[-1]].commas.append(index)
 
     def __getitem__(self, index: int) -> Token:
         return self.all[index] if 0 <= index < len(self.all) else _NOTHING

@@ -42,9 +42,9 @@ async def read_resource(toolbox: Toolbox, uri: str) -> types.TextResourceContent
         case [connection, "guide"] if connection in toolbox.connections:
             guide = toolbox.connections.named(connection).guide()
             return types.TextResourceContents(uri=uri, mime_type=_MARKDOWN, text=guide)
-        case [connection, "schema"]:
+        case [connection, "schema"] if connection in toolbox.connections:
             reply = await toolbox.call("list_objects", {"connection": connection})
-        case [connection, "schema", table]:
+        case [connection, "schema", table] if connection in toolbox.connections:
             reply = await toolbox.call("describe_tables", {"connection": connection, "tables": [table]})
         case _:
             raise MCPError(types.INVALID_PARAMS, "Resource not found", {"uri": uri})

@@ -16,6 +16,7 @@ class PostgreSQL(Engine):
     capabilities = Capabilities(
         own_lock="a read-only transaction, one statement to a message",
         object_kinds=("schemas", "databases", "indexes", "sequences", "routines", "triggers", "inheritance"),
+        implicit_schemas=("pg_catalog",),
     )
     default_port = 5432
 

@@ -89,7 +89,8 @@ class PostgreSQLSession(Session):
         """A string parameter takes its type from its place, as a literal does; where that says nothing, it is text."""
         self.deadline.check()
         timeout = _set_locally({"statement_timeout": str(self.deadline.milliseconds_left)})
-        sql = statement.render(lambda slot: f"${slot + 1}")
+        # A parameter has one type for all its uses, and a null has none of its own to offer.
+        sql = statement.render(lambda slot: "NULL " if statement.values[slot] is None else f"${slot + 1}")
         parameters = [values.parameter(value, type_of_strings) for value in statement.values]
         results = self._pipeline.run(
             f"SELECT {timeout}, {self._settings}".encode(), sql.encode(), parameters, self.deadline

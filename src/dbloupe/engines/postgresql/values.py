@@ -88,7 +88,7 @@ class Types:
 def parameter(value: object, type_of_strings: int) -> tuple[int, bytes | None]:
     """A value's type and text. A number gets the type that the same literal would."""
     if value is None:
-        return type_of_strings, None
+        return TEXT_TYPE, None
     text = _array_text(value) if isinstance(value, list) else value if isinstance(value, str) else json_text(value)
     if "\0" in text:
         raise LoupeError(ErrorKind.INVALID_ARGUMENT, "a value in params holds NUL, which PostgreSQL's text cannot")

@@ -40,6 +40,8 @@ class SQLiteSession(Session):
             # SQLite stores whatever bytes it is given as text. One bad value must not fail a whole query.
             self._database.text_factory = partial(str, encoding="utf-8", errors="backslashreplace")
             lock_down(self._database)
+            # Opening reads nothing, so without this a file that is no database would answer SELECT 1.
+            self._database.execute("PRAGMA schema_version").close()
 
     @contextmanager
     def read(self, statement: Statement, enough_rows: int | None = None) -> Iterator[Cursor]:
