@@ -1,0 +1,83 @@
+"""The real process, as clients start it and leave it."""
+
+import json
+import signal
+import sys
+
+import pytest
+
+from tests.support.programs import PATIENCE_SECONDS, eventually
+from tests.support.wire import raw_client
+
+ENDLESS = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) SELECT count(*) FROM n"
+
+
+@pytest.mark.parametrize(("mode", "era"), [("legacy", "2025"), ("auto", "2026")])
+def test_old_and_new_clients_get_one_block_of_compact_text(spawn, mode, era):
+    assistant = spawn("--demo", mode=mode)
+    result = assistant.raw("query", sql="SELECT 1 AS id, 9007199254740993 AS id")
+    assert assistant.client.protocol_version.startswith(era)
+    assert result.structured_content is None
+    assert [block.text for block in result.content] == [
+        '{"row_count":1,"truncated":false,"columns":["id","id"],"types":["integer","integer"],'
+        '"rows":[[1,"9007199254740993"]]}'
+    ]
+
+
+def test_the_oldest_client_is_served_in_utf8_whatever_the_locale():
+    with raw_client("--demo", env={"PYTHONIOENCODING": "cp1252", "LC_ALL": "C", "PYTHONUTF8": "0"}) as client:
+        assert client.shake_hands("2024-11-05")["protocolVersion"] == "2024-11-05"
+        client.start_query("SELECT '한글🙂'")
+        assert '[["한글🙂"]]' in client.receive()["result"]["content"][0]["text"]
+
+
+def test_stdout_carries_the_protocol_alone():
+    chatty = (
+        "import atexit, os, sys; from dbloupe.cli.main import main; from dbloupe.gate.visit import Visit;"
+        "query = Visit.query; atexit.register(print, 'at exit');"
+        "Visit.query = lambda *given: (print('noise'), os.write(1, b'noise'), query(*given))[-1]; sys.exit(main())"
+    )
+    with raw_client("--demo", program=[sys.executable, "-c", chatty]) as client:
+        client.shake_hands()
+        client.start_query("SELECT 1")
+        assert client.receive()["id"] == 2
+        client.process.stdin.close()
+        assert client.process.stdout.read() == b""
+
+
+def test_garbage_and_oversized_messages_do_not_end_the_server():
+    with raw_client("--demo") as client:
+        client.shake_hands()
+        client.write(b"\xff\xfe not json")
+        client.start_query("SELECT '" + "x" * 20_000_000 + "'", 7)
+        refusal = client.receive()
+        assert refusal["id"] == 7
+        assert "larger than" in refusal["error"]["message"]
+        client.start_query("SELECT 8", 8)
+        assert json.loads(client.receive()["result"]["content"][0]["text"])["rows"] == [[8]]
+
+
+@pytest.mark.parametrize("leaving", ["closes stdin", signal.SIGTERM, signal.SIGINT, signal.SIGKILL])
+def test_a_query_ends_on_the_database_when_the_client_leaves(postgres, leaving):
+    database = postgres.new_database()
+    with raw_client(database.url, "--timeout=600") as client:
+        client.shake_hands()
+        client.start_query("SELECT pg_sleep(600) AS slow_marker")
+        eventually(lambda: database.running("slow_marker"))
+        if leaving == "closes stdin":
+            client.process.stdin.close()
+        else:
+            client.process.send_signal(leaving)
+        assert client.process.wait(PATIENCE_SECONDS) == (-leaving if leaving == signal.SIGKILL else 0)
+    eventually(lambda: not database.running("slow_marker"))
+
+
+def test_the_demo_leaves_nothing_behind_even_in_the_middle_of_a_query(tmp_path):
+    with raw_client("--demo", "--timeout=600", env={"TMPDIR": str(tmp_path)}) as client:
+        client.shake_hands()
+        client.start_query(ENDLESS)
+        client.start_query("SELECT 1", 3)
+        assert client.receive()["id"] == 3
+        assert list(tmp_path.iterdir())
+    assert client.process.returncode == 0
+    assert not list(tmp_path.iterdir())
