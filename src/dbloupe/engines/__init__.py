@@ -10,6 +10,7 @@ from dbloupe.model.deadline import Deadline
 from dbloupe.model.errors import ErrorKind, LoginRefusedError, LoupeError, SettingsError, StaleConnectionError
 from dbloupe.model.results import Cursor, Plan
 from dbloupe.model.statement import Mention, Statement, StoredCode
+from dbloupe.model.values import LargeValue
 
 __all__ = [
     "BACKTICKED",
@@ -28,6 +29,7 @@ __all__ = [
     "Host",
     "Index",
     "IndexKey",
+    "LargeValue",
     "Lexicon",
     "Listing",
     "Login",

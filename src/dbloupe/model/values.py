@@ -2,7 +2,8 @@
 
 import datetime
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from decimal import Decimal
 from typing import TypeAlias
 
@@ -12,6 +13,14 @@ Value: TypeAlias = "bool | int | float | str | list[Value] | None"
 
 # Past this, a JavaScript client would round a JSON number.
 _LARGEST_EXACT_INTEGER = 2**53
+
+
+@dataclass(frozen=True, slots=True)
+class LargeValue:
+    """A cell that stays on the database until it is read. It is valid only until the next row is fetched."""
+
+    # Gives at least that many characters or bytes if the value has them; with None, the whole value.
+    read: Callable[[int | None], str | bytes]
 
 
 def exact(value: object, enough: int | None = None) -> Value:
@@ -39,7 +48,7 @@ def exact(value: object, enough: int | None = None) -> Value:
         return exact(sorted(value, key=lambda item: (type(item).__name__, item)), enough)
     if isinstance(value, Mapping):
         return json_text({str(key): exact(item) for key, item in value.items()})[:enough]
-    return str(value)
+    return exact(value.read(enough), enough) if isinstance(value, LargeValue) else str(value)
 
 
 def json_text(value: object) -> str:
