@@ -8,6 +8,7 @@ pytest.register_assert_rewrite("tests.support", "tests.contract.suite")
 from dbloupe.guard.read import CheckedRead  # noqa: E402
 from dbloupe.model.statement import Statement  # noqa: E402
 from tests.support.assistant import in_process, over_stdio  # noqa: E402
+from tests.support.mysql import mariadb, mysql, mysql_or_mariadb  # noqa: E402, F401
 from tests.support.postgres import PostgresServer  # noqa: E402
 
 
@@ -19,6 +20,8 @@ def _nothing_of_the_contributors_own(tmp_path_factory):
         for name in list(os.environ):
             if name.startswith(("DBLOUPE_", "PG", "MYSQL_")) and not name.startswith("DBLOUPE_TEST_"):
                 patch.delenv(name)
+        patch.setenv("HOME", str(home))
+        patch.setenv("USERPROFILE", str(home))
         patch.setenv("XDG_CONFIG_HOME", str(home / "config"))
         patch.setenv("DBLOUPE_CONFIG_DIR", str(home / "config" / "dbloupe"))
         patch.setenv("PGPASSFILE", str(home / "pgpass"))
