@@ -92,6 +92,10 @@ class Session(ABC):
         No more than `enough_rows` will be taken. A result that breaks off must raise, never just end.
         """
 
+    def preview(self, statement: Statement, enough_rows: int, enough_chars: int) -> AbstractContextManager[Cursor]:
+        """As `read`, where no more than `enough_chars` characters or bytes of a value will be taken either."""
+        return self.read(statement, enough_rows)
+
     @abstractmethod
     def explain(self, statement: Statement, *, analyze: bool, mode: str | None) -> Plan: ...
 

@@ -1,18 +1,18 @@
 """All that a tool may do with a database during one call."""
 
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
 
 from dbloupe.config.limits import Limits
-from dbloupe.engines import Capabilities, Dialect, Listing, Session
+from dbloupe.engines import Capabilities, Catalog, Dialect, Listing, Session
 from dbloupe.gate.budget import take_rows
 from dbloupe.gate.names import find_schema, find_table, split_table_name
 from dbloupe.guard.effects import check_stored_code
 from dbloupe.guard.read import CheckedRead, check_read
 from dbloupe.model.catalog import ServerInfo, Table, TableDetail
 from dbloupe.model.errors import ErrorKind, LoupeError, did_you_mean
-from dbloupe.model.results import Plan, Rows
+from dbloupe.model.results import Cursor, Plan, Rows
 
 
 class Visit:
@@ -31,9 +31,14 @@ class Visit:
         """`max_rows` can only lower the connection's limit."""
         limits = replace(self.limits, max_rows=min(max_rows or self.limits.max_rows, self.limits.max_rows))
         statement = self._check(sql, params).statement
-        # The row after the last is what tells a whole result from a cut one.
-        with self._session().read(statement, limits.max_rows + 1) as cursor:
+        # The row or character after the last is what tells a whole result from a cut one.
+        with self._session().preview(statement, limits.max_rows + 1, limits.max_cell_chars + 1) as cursor:
             return take_rows(cursor, limits)
+
+    def stream(self, sql: str, params: Mapping[str, object]) -> AbstractContextManager[Cursor]:
+        """A whole result, for work that does not put the rows into a reply."""
+        statement = self._check(sql, params).statement
+        return self._session().read(statement)
 
     def explain(self, sql: str, params: Mapping[str, object], *, analyze: bool, mode: str | None) -> Plan:
         if mode and mode not in self.capabilities.plan_modes:
@@ -45,11 +50,11 @@ class Visit:
         return self._session().explain(checked.query, analyze=analyze or checked.asks_to_analyze, mode=mode)
 
     def server_info(self) -> ServerInfo:
-        return self._session().catalog.server_info()
+        return self._catalog.server_info()
 
     def tables(self, schema: str | None = None) -> Sequence[Table]:
         if schema not in self._listed:
-            self._listed[schema] = self._session().catalog.tables(self._stored_schema(schema))
+            self._listed[schema] = self._catalog.tables(self._stored_schema(schema))
         return self._listed[schema]
 
     def table(self, name: str) -> Table:
@@ -69,20 +74,24 @@ class Visit:
             raise
 
     def with_row_estimates(self, tables: Sequence[Table]) -> list[Table]:
-        estimates = self._session().catalog.estimate_rows(tables)
+        estimates = self._catalog.estimate_rows(tables)
         return [replace(table, estimated_rows=estimates.get(table.name, table.estimated_rows)) for table in tables]
 
     def details(self, tables: Sequence[Table]) -> Sequence[TableDetail]:
-        return self._session().catalog.details(tables)
+        return self._catalog.details(tables)
 
     def ddl(self, table: Table) -> str:
-        return self._session().catalog.ddl(table)
+        return self._catalog.ddl(table)
 
     def objects(self, kind: str, schema: str | None) -> Listing:
         if kind not in self.capabilities.object_kinds:
             kinds = ", ".join(("tables", *self.capabilities.object_kinds))
             raise LoupeError(ErrorKind.INVALID_ARGUMENT, f"this database has no {kind}", f"Its kinds are: {kinds}.")
-        return self._session().catalog.objects(kind, self._stored_schema(schema))
+        return self._catalog.objects(kind, self._stored_schema(schema))
+
+    @property
+    def _catalog(self) -> Catalog:
+        return self._session().catalog
 
     def _check(self, sql: str, params: Mapping[str, object]) -> CheckedRead:
         if len(sql) > self.limits.max_sql_chars:
@@ -93,12 +102,12 @@ class Visit:
         return checked
 
     def _find_schema(self, name: str) -> str | None:
-        return find_schema(name, self._session().catalog.schemas(), self.dialect)
+        return find_schema(name, self._catalog.schemas(), self.dialect)
 
     def _stored_schema(self, name: str | None) -> str | None:
         if not name:
             return None
         if schema := self._find_schema(name):
             return schema
-        advice = did_you_mean(name, self._session().catalog.schemas()) or "Leave schema out to see every table."
+        advice = did_you_mean(name, self._catalog.schemas()) or "Leave schema out to see every table."
         raise LoupeError(ErrorKind.INVALID_ARGUMENT, f"there is no schema named {name!r}", advice)
