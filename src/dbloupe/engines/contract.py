@@ -74,6 +74,14 @@ class Catalog(ABC):
         """For engines where an estimate costs a query, so that `tables` leaves it out."""
         return {}
 
+    def comments(self, tables: Sequence[Table]) -> Mapping[TableName, str]:
+        """Likewise, for engines where a table's comment costs a query."""
+        return {}
+
+    def fingerprint(self, *, thorough: bool) -> object:
+        """A value that changes with DDL, or None. The quick one is asked for on each search, and may miss a change."""
+        return None
+
     def objects(self, kind: str, schema: str | None) -> Listing:
         raise NotImplementedError(f"{kind} is declared in object_kinds, but not listed")
 
@@ -132,7 +140,7 @@ class Engine(ABC):
     # The extra that installs the driver, if a plain install lacks it.
     extra: ClassVar[str | None] = None
     # The port that a tunnel leads to when the URL names none. None for a file.
-    default_port: ClassVar[int | None] = None
+    default_port: int | None = None
 
     def __init__(self, url: Url) -> None:
         self.url = url

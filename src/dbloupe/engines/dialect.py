@@ -122,7 +122,9 @@ class Dialect:
 
     def spell(self, name: str) -> str:
         """A stored name ready to paste into SQL, quoted only where it must be."""
-        plain = _PLAIN_NAME.fullmatch(name) and self.lexicon.fold(name) == name
+        plain = (
+            _PLAIN_NAME.fullmatch(name) and re.fullmatch(self.lexicon.word, name) and self.lexicon.fold(name) == name
+        )
         return name if plain and name.upper() not in self.reserved_words else self.quote(name)
 
     def spell_table(self, table: TableName) -> str:

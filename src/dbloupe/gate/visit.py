@@ -74,11 +74,22 @@ class Visit:
             raise
 
     def with_row_estimates(self, tables: Sequence[Table]) -> list[Table]:
-        estimates = self._catalog.estimate_rows(tables)
-        return [replace(table, estimated_rows=estimates.get(table.name, table.estimated_rows)) for table in tables]
+        """With the comments too, on engines where those cost a query each."""
+        estimates, comments = self._catalog.estimate_rows(tables), self._catalog.comments(tables)
+        return [
+            replace(
+                table,
+                estimated_rows=estimates.get(table.name, table.estimated_rows),
+                comment=comments.get(table.name, table.comment),
+            )
+            for table in tables
+        ]
 
     def details(self, tables: Sequence[Table]) -> Sequence[TableDetail]:
         return self._catalog.details(tables)
+
+    def fingerprint(self, *, thorough: bool) -> object:
+        return self._catalog.fingerprint(thorough=thorough)
 
     def ddl(self, table: Table) -> str:
         return self._catalog.ddl(table)
