@@ -2,6 +2,7 @@
 
 import argparse
 import getpass
+import re
 import sys
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from dbloupe.gate.connection import Connections
 from dbloupe.model.errors import SettingsError
 
 HAS_SUBCOMMANDS = True
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]+")
 _WITHOUT_KEYRING = "Use --password-env, --password-command, or the driver's own password file, such as ~/.pgpass"
 
 
@@ -82,8 +84,8 @@ def _list(options: argparse.Namespace) -> str:
         password = next((source for source, used in sources.items() if used), "-")
         mark = "*" if name == store.active else " "
         # The file may have been edited by hand.
-        url = redact(entry.url)
-        rows.append([f"{mark} {name}", url, password, entry.ssh or "-", " ".join(entry.description.split())])
+        cells = f"{mark} {name}", redact(entry.url), password, entry.ssh or "-", entry.description
+        rows.append([_CONTROL.sub(" ", cell) for cell in cells])
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
 

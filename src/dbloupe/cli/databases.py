@@ -1,6 +1,7 @@
 """The flags that say which databases a command works on, and within which limits."""
 
 import argparse
+import logging
 import os
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -26,6 +27,8 @@ from dbloupe.model.errors import SettingsError
 
 _DEMO = ConnectionOptions(description="A sample shop: customers, products and orders")
 _NO_FILE = SettingsFile(ServerOptions(), Limits(), {})
+
+log = logging.getLogger(__name__)
 
 
 def add_database_flags(parser: argparse.ArgumentParser) -> None:
@@ -57,7 +60,7 @@ def chosen_settings(options: argparse.Namespace, sources: Sequence[str]) -> Iter
         chosen = [file.connections[name] for name in _picked(options.connection or [ALL], file.connections)]
     else:
         chosen = _saved(options.connection) if options.connection else []
-    chosen += [connection_from_argument(source, file.limits) for source in sources]
+    chosen += [_from_command_line(source, file.limits) for source in sources]
     with ExitStack() as cleanup:
         if options.demo:
             chosen.append(connection_settings("demo", str(cleanup.enter_context(demo_database())), _DEMO, file.limits))
@@ -70,6 +73,17 @@ def _settings_file(given: Sequence[str]) -> SettingsFile:
         raise SettingsError("--config can be given only once")
     # A client starts the server without a shell, so nobody else expands the tilde.
     return read_settings_file(Path(os.path.expanduser(given[0]))) if given else _NO_FILE  # noqa: PTH111 (never raises)
+
+
+def _from_command_line(argument: str, limits: Limits) -> ConnectionSettings:
+    settings = connection_from_argument(argument, limits)
+    if settings.url.holds_secret:
+        log.warning(
+            "the URL of %s holds a secret, and other users can read a command line. "
+            "Use DBLOUPE_URL, --config with password_env, or `dbloupe connections add`",
+            settings.name,
+        )
+    return settings
 
 
 def _by_default(options: argparse.Namespace, limits: Limits) -> list[ConnectionSettings]:
@@ -92,7 +106,7 @@ def _saved(wanted: Sequence[str]) -> list[ConnectionSettings]:
     wanted = [store.active if store.active and name.lower() == ACTIVE else name for name in wanted]
     # The first connection is the tools' default.
     active_first = sorted(store.connections, key=lambda name: name != store.active)
-    return [store.connections[name].settings(name, Limits()) for name in _picked(wanted, active_first)]
+    return [store.settings(name) for name in _picked(wanted, active_first)]
 
 
 def _picked(wanted: Sequence[str], names: Collection[str]) -> list[str]:

@@ -2,10 +2,11 @@
 
 import re
 import tomllib
-from bisect import bisect_left
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import reduce
+from operator import getitem
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -15,12 +16,19 @@ from dbloupe.config.keys import BadKeyError, KeyPath, check_keys, read_keys, rea
 from dbloupe.config.limits import LIMIT_FIELDS, Limits, parse_limit
 from dbloupe.config.settings import ConnectionOptions, ConnectionSettings, ServerOptions, connection_settings
 from dbloupe.config.text_file import read_text
+from dbloupe.config.url import SECRET_NAME
 from dbloupe.model.errors import SettingsError
 
 _BACKSLASHES = "A path with backslashes goes in 'single quotes'"
 _Table = Annotated[dict[str, Any], Meta(description="a table, as in [limits] or [connections.NAME]")]
 # In double quotes "C:\new\test.db" is valid TOML, but holds a line break and a tab.
 _UrlText = Annotated[str, Meta(pattern=r"\A[^\x00-\x1f]*\Z", description=f"a URL or a path, in quotes. {_BACKSLASHES}")]
+# What makes a line look right to a person and wrong to TOML.
+_SLIPS = {
+    r'^[^"]*".*\\': _BACKSLASHES,
+    "\N{NO-BREAK SPACE}": "The line holds a no-break space; type a plain one",
+    "[‘’“”]": "The line holds curly quotes; type straight ones",
+}
 _SYNTAX_ERROR = re.compile(r"(?P<cause>.*) \(at (?:line (?P<line>\d+), column \d+|end of document)\)", re.DOTALL)
 
 
@@ -38,7 +46,8 @@ def read_settings_file(file: Path) -> SettingsFile:
     except tomllib.TOMLDecodeError as error:
         raise SettingsError(f"{file}, {_syntax_error(error, text)}") from None
     except BadKeyError as error:
-        raise SettingsError(f"{file}, line {_line_of(error.path, text)}: {error}") from None
+        line = _line_of(error.path, text)
+        raise SettingsError(f"{file}, line {line}: {error}" if line else f"{file}: {error}") from None
     except (RecursionError, ValueError):
         raise SettingsError(f"{file} holds a value that is too long or nested too deeply") from None
 
@@ -51,16 +60,16 @@ def _read_document(document: Mapping[str, Any], folder: Path) -> SettingsFile:
     connections: dict[str, ConnectionSettings] = {}
     for name, table in read_value(document.get("connections", {}), _Table, ("connections",)).items():
         path = ("connections", name)
-        if name.lower() in map(str.lower, connections):
+        if name.lower() in connections:
             raise BadKeyError(path, f"two connections are named {name!r}, letter case aside")
-        connections[name] = _read_connection(read_value(table, _Table, path), path, limits, folder)
-    return SettingsFile(options, limits, connections)
+        connections[name.lower()] = _read_connection(read_value(table, _Table, path), path, limits, folder)
+    return SettingsFile(options, limits, {each.name: each for each in connections.values()})
 
 
 def _read_connection(table: Mapping[str, Any], path: KeyPath, shared: Limits, folder: Path) -> ConnectionSettings:
-    if "password" in table:
+    for key in filter(SECRET_NAME.fullmatch, table):
         advice = "Use password_env, password_command or the system keyring."
-        raise BadKeyError((*path, "password"), f"there is no key 'password'. {advice}")
+        raise BadKeyError((*path, key), f"there is no key {key!r}. {advice}")
     options = read_keys(table, ConnectionOptions, path, besides=["url", *LIMIT_FIELDS])
     if "url" not in table:
         raise BadKeyError(path, f"connection {path[-1]} has no url")
@@ -87,23 +96,17 @@ def _syntax_error(error: tomllib.TOMLDecodeError, text: str) -> str:
     parts = _SYNTAX_ERROR.fullmatch(str(error))
     lines = text.rstrip().split("\n")
     number = min(int(parts["line"]), len(lines)) if parts and parts["line"] else len(lines)
-    advice = f". {_BACKSLASHES}" if re.search(r'".*\\', lines[number - 1]) else ""
+    advice = "".join(f". {advice}" for sign, advice in _SLIPS.items() if re.search(sign, lines[number - 1]))
     return f"line {number}: not valid TOML: {parts['cause'] if parts else error}{advice}"
 
 
-def _line_of(path: KeyPath, text: str) -> int:
-    """tomllib keeps no positions, so this looks for the shortest start of the file that defines the key."""
-    lines = text.split("\n")
-
-    def defined_by(line: int) -> bool:
-        table: Any = {}
-        # A start that ends inside a value of several lines is extended to that value's end.
-        for end in range(line, len(lines) + 1):
-            with suppress(tomllib.TOMLDecodeError):
-                table = tomllib.loads("\n".join(lines[:end]) + "\n")
-                break
-        for key in path:
-            table = table.get(key) if isinstance(table, dict) else None
-        return table is not None
-
-    return bisect_left(range(len(lines)), True, key=defined_by)
+def _line_of(path: KeyPath, text: str) -> int | None:
+    """tomllib keeps no positions, so the text is read again with a line's number added to each mention of the key."""
+    *parents, key = path
+    mention = re.compile(rf"""(?<![\w-]){re.escape(key)}(?=["']?\s*[=.\]])""")
+    lines = (mention.sub(rf"\g<0>-line-{number}", line) for number, line in enumerate(text.split("\n"), 1))
+    # A key that is spelt with escapes, or like a value, has no line.
+    with suppress(ValueError, KeyError):
+        table = reduce(getitem, parents, tomllib.loads("\n".join(lines)))
+        return min(int(name.rpartition("-")[2]) for name in table if name.startswith(f"{key}-line-"))
+    return None

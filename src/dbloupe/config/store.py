@@ -13,12 +13,13 @@ import msgspec
 
 from dbloupe.config.keys import Keys, read_keys, read_value
 from dbloupe.config.limits import Limits
-from dbloupe.config.settings import ConnectionOptions, ConnectionSettings, connection_settings
-from dbloupe.config.text_file import read_text
+from dbloupe.config.settings import ConnectionOptions, ConnectionSettings, connection_settings, find_name
+from dbloupe.config.text_file import LARGEST_BYTES, read_text
 from dbloupe.model.errors import SettingsError
 
 _VERSION = 1
 _SECONDS_FOR_LOCK = 30
+_Object = Annotated[dict[str, Any], msgspec.Meta(description="an object")]
 
 
 class SavedConnection(ConnectionOptions, frozen=True, kw_only=True):
@@ -27,21 +28,28 @@ class SavedConnection(ConnectionOptions, frozen=True, kw_only=True):
     folder: str = ""
     keyring: bool = False
 
-    def settings(self, name: str, limits: Limits) -> ConnectionSettings:
-        settings = connection_settings(name, self.url, self, limits, store_file().parent / self.folder)
+    def settings(self, name: str) -> ConnectionSettings:
+        settings = connection_settings(name, self.url, self, Limits(), store_file().parent / self.folder)
         return replace(settings, in_keyring=self.keyring)
 
 
 class _Document(Keys, frozen=True):
     version: Annotated[int, msgspec.Meta(ge=1, description="a whole number from 1")]
-    active: str | None
-    connections: dict[str, Any]
+    active: Annotated[str | None, msgspec.Meta(description="a connection's name, or null")]
+    connections: _Object
 
 
 @dataclass(slots=True)
 class Store:
     active: str | None = None
     connections: dict[str, SavedConnection] = field(default_factory=dict)
+
+    def settings(self, name: str) -> ConnectionSettings:
+        """An entry is checked only when it is used, so that a bad one can still be listed and removed."""
+        try:
+            return self.connections[name].settings(name)
+        except SettingsError as error:
+            raise SettingsError(f"{store_file()}, connection {name}: {error}") from None
 
 
 def store_file() -> Path:
@@ -59,12 +67,12 @@ def read_store() -> Store:
         return Store()
     text = read_text(file)
     try:
-        document = read_value(json.loads(text, object_pairs_hook=_each_key_once), dict[str, Any], ("the top level",))
+        document = read_value(json.loads(text, object_pairs_hook=_each_key_once), _Object, ("the top level",))
         version = document.get("version")
         if not isinstance(version, int) or version <= _VERSION:
             return _read_document(document)
     except (ValueError, RecursionError, SettingsError) as error:
-        raise SettingsError(f"{file} is damaged: {error}. It was left as it is: mend it or move it away") from None
+        raise SettingsError(f"{file} is damaged, and was left as it is. Mend it or move it away: {error}") from None
     raise SettingsError(f"{file} has format version {version}, and this dbloupe reads {_VERSION}. Upgrade dbloupe")
 
 
@@ -92,12 +100,12 @@ def changing_store() -> Iterator[Store]:
 
 def _read_document(table: dict[str, Any]) -> Store:
     document = read_keys(table, _Document, ())
-    store = Store(document.active)
+    store = Store()
     for name, entry in document.connections.items():
         path = ("connections", name)
-        store.connections[name] = read_keys(read_value(entry, dict[str, Any], path), SavedConnection, path)
-    if store.active is not None and store.active not in store.connections:
-        raise SettingsError("the active connection is not among the connections")
+        store.connections[name] = read_keys(read_value(entry, _Object, path), SavedConnection, path)
+    if document.active is not None:
+        store.active = find_name(document.active, store.connections)
     return store
 
 
@@ -109,6 +117,8 @@ def _each_key_once(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def _replace(file: Path, content: bytes) -> None:
+    if len(content) > LARGEST_BYTES:
+        raise SettingsError(f"{file} would grow past {LARGEST_BYTES:,} bytes, so nothing was saved")
     # mkstemp makes the file with mode 0600, whatever the umask allows.
     descriptor, draft = tempfile.mkstemp(dir=file.parent, prefix=file.name, suffix=".tmp")
     try:

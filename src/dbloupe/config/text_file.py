@@ -4,15 +4,15 @@ from pathlib import Path
 
 from dbloupe.model.errors import SettingsError
 
-_LARGEST_BYTES = 4_000_000
+LARGEST_BYTES = 1_000_000
 
 
 def read_text(file: Path) -> str:
     try:
         with file.open("rb") as opened:
-            content = opened.read(_LARGEST_BYTES + 1)
-        if len(content) > _LARGEST_BYTES:
-            raise SettingsError(f"{file} is larger than {_LARGEST_BYTES:,} bytes, too large to hold settings")
+            content = opened.read(LARGEST_BYTES + 1)
+        if len(content) > LARGEST_BYTES:
+            raise SettingsError(f"{file} is larger than {LARGEST_BYTES:,} bytes, too large to hold settings")
         return content.decode("utf-8-sig")
     except OSError as error:
         raise SettingsError(f"cannot read {file}: {error.strerror}") from None

@@ -38,7 +38,8 @@ class Child:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT if with_stderr else subprocess.DEVNULL,
-            cwd=folder,
+            # The folder in which a connection was saved may be gone. The client's own is no safe stand-in.
+            cwd=folder if folder.is_dir() else folder.anchor,
             env={variable: value for variable, value in os.environ.items() if variable not in without_variables},
             start_new_session=True,
         )

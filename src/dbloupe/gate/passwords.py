@@ -44,6 +44,10 @@ class Passwords:
         except LoginRefusedError:
             if is_fresh or (renewed := self._other_than(password, deadline)) in {None, password}:
                 raise
+        except LoupeError:
+            # A proxy, or a server that speaks another language, refuses an expired token in words of its own.
+            self._cached = None
+            raise
         return attempt(renewed)
 
     def _other_than(self, refused: str | None, deadline: Deadline) -> str | None:

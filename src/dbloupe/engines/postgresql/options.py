@@ -2,7 +2,9 @@
 
 import math
 import os
+import ssl
 from collections.abc import Mapping
+from contextlib import suppress
 
 from dbloupe.config.redaction import keep_secret
 from dbloupe.config.url import Host, Url
@@ -26,6 +28,8 @@ _FIXED = {"client_encoding": "UTF8"}
 
 
 def check_options(url: Url) -> None:
+    if url.options.keys() & {"ssl", "tls"}:
+        raise SettingsError("PostgreSQL's URL option for TLS is sslmode, as in sslmode=verify-full")
     url.check_options(_OPTIONS)
     if (mode := url.options.get("sslmode", "prefer")) not in _SSL_MODES:
         raise SettingsError(f"sslmode must be one of {', '.join(_SSL_MODES)}. {did_you_mean(mode, _SSL_MODES) or ''}")
@@ -33,6 +37,8 @@ def check_options(url: Url) -> None:
         raise SettingsError(
             f"sslmode={mode} falls back to no TLS when a certificate fails its check. Use sslmode=verify-full"
         )
+    if url.options.get("sslrootcert") == "system" and "sslmode" in url.options and mode != "verify-full":
+        raise SettingsError("sslrootcert=system needs sslmode=verify-full: anyone can get a public certificate")
 
 
 def connection_keywords(url: Url, login: Login) -> dict[str, str]:
@@ -68,14 +74,26 @@ def _tls(url: Url) -> dict[str, str]:
 
 
 def _files(url: Url) -> dict[str, str]:
-    """libpq passes over a missing file, even a list of revoked certificates."""
+    """libpq passes over a file that it cannot use, even a list of revoked certificates."""
     files = {}
     for option in filter(url.options.get, _FILE_OPTIONS):
-        if (option, url.options[option]) != ("sslrootcert", "system"):
-            files[option] = str(url.folder / os.path.expanduser(url.options[option]))  # noqa: PTH111 (never raises)
-            if not os.access(files[option], os.R_OK):
-                raise LoupeError(ErrorKind.CONNECTION, f"{option}: the file {files[option]} is missing or unreadable")
+        if (option, url.options[option]) == ("sslrootcert", "system"):
+            # The OpenSSL inside psycopg's wheels looks for the system's roots in a folder that no system has.
+            files[option] = ssl.get_default_verify_paths().cafile or "system"
+            continue
+        files[option] = str(url.folder / os.path.expanduser(url.options[option]))  # noqa: PTH111 (never raises)
+        if not os.access(files[option], os.R_OK):
+            raise LoupeError(ErrorKind.CONNECTION, f"{option}: the file {files[option]} is missing or unreadable")
+    if "sslcrl" in files and not _holds_revocations(files["sslcrl"]):
+        raise LoupeError(ErrorKind.CONNECTION, f"sslcrl: {files['sslcrl']} holds no revocation list in PEM format")
     return files
+
+
+def _holds_revocations(file: str) -> bool:
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    with suppress(OSError):
+        context.load_verify_locations(file)
+    return context.cert_store_stats()["crl"] > 0
 
 
 def _through(tunnel: Host, url: Url, keywords: Mapping[str, str]) -> dict[str, str]:
