@@ -1,0 +1,32 @@
+"""DuckDB files, through the `duckdb` package."""
+
+from dbloupe.config.url import Url
+from dbloupe.engines.contract import Capabilities, Engine, Login, Session
+from dbloupe.engines.duckdb.dialect import DIALECT
+from dbloupe.engines.duckdb.options import read_options
+
+
+class DuckDB(Engine):
+    name = "duckdb"
+    dialect = DIALECT
+    extra = "duckdb"
+    hint = (
+        "Much like PostgreSQL, plus SUMMARIZE t, GROUP BY ALL, QUALIFY and PIVOT. 7/2 is 3.5 and 7//2 is 3.\n"
+        "Lists count from 1. Only this database's own tables can be read: no CSV, Parquet or other files."
+    )
+    capabilities = Capabilities(
+        own_lock="read-only open, no file access, locked settings",
+        object_kinds=("schemas", "indexes", "sequences", "routines", "triggers"),
+        implicit_schemas=("pg_catalog",),
+        # While the file is open, no other program can write to it.
+        idle_seconds=0.5,
+    )
+
+    def __init__(self, url: Url) -> None:
+        super().__init__(url)
+        self._options = read_options(url)
+
+    def connect(self, login: Login) -> Session:
+        from dbloupe.engines.duckdb.session import DuckDBSession
+
+        return DuckDBSession(self._options, login.deadline)

@@ -1,0 +1,30 @@
+"""What a DuckDB URL may say."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from dbloupe.config.url import Url
+from dbloupe.model.errors import SettingsError
+
+# DuckDB runs inside this process, and left alone it takes 80% of the machine's memory and every core.
+_DEFAULTS = {"memory_limit": "2GB", "threads": "4"}
+
+
+@dataclass(frozen=True, slots=True)
+class Options:
+    file: Path
+    memory_limit: str
+    threads: int
+
+
+def read_options(url: Url) -> Options:
+    url.check_options(_DEFAULTS)
+    given = {**_DEFAULTS, **url.options}
+    if url.path == ":memory:":
+        raise SettingsError("an in-memory DuckDB database would hold nothing to read. Give a file's path")
+    if not re.fullmatch(r"[1-9][0-9]{0,5}(\.[0-9]+)? ?[MGT]i?B", given["memory_limit"], re.IGNORECASE):
+        raise SettingsError("the URL option memory_limit must be a size such as 500MB or 4GB")
+    if not re.fullmatch(r"[1-9][0-9]{0,2}", given["threads"]):
+        raise SettingsError("the URL option threads must be a whole number from 1 to 999")
+    return Options(url.file, given["memory_limit"], int(given["threads"]))

@@ -1,0 +1,41 @@
+"""DuckDB's query plans, as an indented list. Its own drawing spends most of its bytes on the boxes."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from dbloupe.engines.contract import Session
+from dbloupe.model.results import Plan
+from dbloupe.model.statement import Statement
+
+# Steps that belong to the EXPLAIN, or only pass columns on.
+_UNSHOWN = frozenset({"RESULT_COLLECTOR", "EXPLAIN_ANALYZE", "PROJECTION"})
+
+
+def explain(session: Session, statement: Statement, *, analyze: bool) -> Plan:
+    prefix = "EXPLAIN (ANALYZE, FORMAT JSON) " if analyze else "EXPLAIN (FORMAT JSON) "
+    with session.read(statement.with_prefix(prefix)) as cursor:
+        [(_, text)] = cursor.rows
+    plan = json.loads(str(text))
+    if not analyze:
+        return Plan("\n".join(_lines(plan, 0)))
+    return Plan("\n".join([*_lines(plan["operator"], 0), f"Total: {plan['query']['total_time'] * 1000:.1f} ms"]))
+
+
+def _lines(steps: list[dict[str, Any]], depth: int) -> Iterator[str]:
+    for step in steps:
+        shown = step["name"] not in _UNSHOWN
+        if shown:
+            yield "  " * depth + _describe(step)
+        yield from _lines(step.get("children", []), depth + shown)
+
+
+def _describe(step: dict[str, Any]) -> str:
+    facts = [
+        f"{name}: {', '.join(fact) if isinstance(fact, list) else fact}"
+        for name, fact in step.get("extra_info", {}).items()
+        if fact
+    ]
+    if "timing" in step:
+        facts.append(f"Actual: {step['intermediate_rows']} rows in {step['timing'] * 1000:.1f} ms")
+    return f"{step['name']} ({'; '.join(facts)})" if facts else str(step["name"])

@@ -1,0 +1,29 @@
+"""MySQL and MariaDB, through PyMySQL."""
+
+from dbloupe.config.url import Url
+from dbloupe.engines.contract import Capabilities, Engine, Login, Session
+from dbloupe.engines.mysql.dialect import DIALECT
+from dbloupe.engines.mysql.options import DEFAULT_PORT, check_options, target_of
+
+
+class MySQL(Engine):
+    name = "mysql"
+    dialect = DIALECT
+    hint = (
+        'Quote names with `backticks`; "x" is a string. Join text with CONCAT(), not ||. There is no FULL JOIN.\n'
+        "Group dates with DATE_FORMAT(d, '%Y-%m'). For a list parameter write IN (:ids)."
+    )
+    capabilities = Capabilities(
+        own_lock="a read-only session, one statement to a message",
+        object_kinds=("schemas", "databases", "indexes", "sequences", "routines", "triggers"),
+    )
+    default_port = DEFAULT_PORT
+
+    def __init__(self, url: Url) -> None:
+        super().__init__(url)
+        check_options(url)
+
+    def connect(self, login: Login) -> Session:
+        from dbloupe.engines.mysql.session import MySQLSession
+
+        return MySQLSession(target_of(self.url, login), login.deadline)

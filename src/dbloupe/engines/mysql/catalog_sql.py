@@ -1,0 +1,60 @@
+"""The queries behind the catalogue. On MariaDB none joins tables of information_schema, which it would read whole."""
+
+SYSTEM_SCHEMAS = frozenset({"information_schema", "mysql", "performance_schema", "sys"})
+
+SCHEMAS = "SELECT schema_name, default_collation_name FROM information_schema.schemata ORDER BY 1"
+TABLES = """
+SELECT table_schema, table_name, table_type, table_comment, create_options FROM information_schema.tables
+WHERE table_schema IN (?)
+"""
+
+# These take a database and some of its tables, and begin with the table's name.
+_OF_TABLES = "table_schema = ? AND table_name IN (?)"
+ESTIMATES = f"SELECT table_name, table_rows FROM information_schema.tables WHERE {_OF_TABLES}"
+PARTITIONS = f"""
+SELECT table_name, count(DISTINCT partition_name), min(partition_method), min(partition_expression)
+FROM information_schema.partitions WHERE {_OF_TABLES} GROUP BY CAST(table_name AS BINARY), table_name
+"""
+COLUMNS = f"""
+SELECT table_name, column_name, column_type, is_nullable, column_default, extra, generation_expression, column_comment
+FROM information_schema.columns WHERE {_OF_TABLES} ORDER BY ordinal_position
+"""
+INDEXES = f"""
+SELECT table_name, index_name, non_unique, index_type, column_name, {{expression}}, sub_part, collation
+FROM information_schema.statistics WHERE {_OF_TABLES} ORDER BY index_name, seq_in_index
+"""
+MARIADB_CHECKS = """
+SELECT table_name, check_clause FROM information_schema.check_constraints
+WHERE constraint_schema = ? AND table_name IN (?) ORDER BY constraint_name
+"""
+MYSQL_CHECKS = f"""
+SELECT table_name, check_clause
+FROM information_schema.table_constraints JOIN information_schema.check_constraints
+     USING (constraint_schema, constraint_name)
+WHERE constraint_type = 'CHECK' AND enforced = 'YES' AND {_OF_TABLES} ORDER BY constraint_name
+"""
+KEY_ACTIONS = """
+SELECT table_name, constraint_name, delete_rule, update_rule FROM information_schema.referential_constraints
+WHERE constraint_schema = ? AND table_name IN (?)
+"""
+
+FOREIGN_KEYS = """
+SELECT constraint_name, table_schema, table_name, referenced_table_schema, referenced_table_name,
+       column_name, referenced_column_name
+FROM information_schema.key_column_usage
+WHERE table_schema IN (?) AND referenced_table_name IS NOT NULL AND (table_name IN (?) OR referenced_table_name IN (?))
+ORDER BY table_schema, table_name, constraint_name, ordinal_position
+"""
+
+ROUTINES = """
+SELECT routine_schema, routine_name, routine_type, dtd_identifier, routine_comment FROM information_schema.routines
+WHERE routine_schema IN (?) ORDER BY 1, 2, 3
+"""
+PARAMETERS = """
+SELECT specific_schema, specific_name, routine_type, parameter_mode, parameter_name, dtd_identifier
+FROM information_schema.parameters WHERE specific_schema IN (?) AND ordinal_position > 0 ORDER BY ordinal_position
+"""
+TRIGGERS = """
+SELECT trigger_schema, trigger_name, event_object_table, action_timing, event_manipulation, action_statement
+FROM information_schema.triggers WHERE event_object_schema IN (?) ORDER BY 1, 3, 2
+"""

@@ -1,0 +1,63 @@
+"""Which server is at the other end, and the settings that a session on it needs."""
+
+import re
+from dataclasses import dataclass
+
+from dbloupe.engines.mysql.dialect import MODES_TURNED_OFF
+from dbloupe.engines.mysql.parameters import literal
+from dbloupe.engines.mysql.wire import Wire
+from dbloupe.model.deadline import Deadline
+
+# Tells apart the servers behind one address. The LIMIT overrides a server-wide sql_select_limit.
+IDENTITY = "SELECT @@hostname, @@port, @@server_id LIMIT 1"
+
+_FACTS = """
+SELECT version(), database(), @@sql_mode, @@time_zone, @@system_time_zone, @@group_concat_max_len,
+       @@hostname, @@port, @@server_id LIMIT 1
+"""
+_ALL_ROWS = 2**64 - 1
+# MySQL's default cuts GROUP_CONCAT at 1,024 bytes. This is MariaDB's.
+_LEAST_GROUP_CONCAT_BYTES = 2**20
+
+
+@dataclass(frozen=True)
+class Server:
+    is_mariadb: bool
+    version: tuple[int, ...]
+    database: str | None
+    identity: list[str]
+    # The zone in which TIMESTAMP values are shown.
+    zone: str
+    _fixed_settings: str
+
+    @classmethod
+    def behind(cls, wire: Wire, deadline: Deadline) -> "Server":
+        [(version, database, sql_mode, zone, system_zone, concat_bytes, *identity)] = wire.ask(_FACTS, deadline)
+        modes = ",".join(mode for mode in sql_mode.split(",") if mode not in MODES_TURNED_OFF)
+        settings = (
+            f"sql_mode = {literal(modes)}, time_zone = {literal(zone)}, autocommit = 1,"
+            f" group_concat_max_len = {max(int(concat_bytes), _LEAST_GROUP_CONCAT_BYTES)}"
+        )
+        numbers = tuple(map(int, re.findall(r"\d+", version)[:3]))
+        shown_zone = system_zone if zone == "SYSTEM" else zone
+        return cls("mariadb" in version.lower(), numbers, database or None, identity, shown_zone, settings)
+
+    @property
+    def description(self) -> str:
+        return f"{'MariaDB' if self.is_mariadb else 'MySQL'} {'.'.join(map(str, self.version))}"
+
+    def is_mysql_from(self, *version: int) -> bool:
+        return not self.is_mariadb and self.version >= version
+
+    def settings(self, deadline: Deadline, enough_rows: int | None) -> str:
+        """The whole session is read-only, since DDL would end a read-only transaction and then run."""
+        has_new_name = self.version >= ((11, 1) if self.is_mariadb else (5, 7, 20))
+        read_only = "transaction_read_only" if has_new_name else "tx_read_only"
+        milliseconds = deadline.milliseconds_left
+        timeout = (
+            f"max_statement_time = {milliseconds / 1000}" if self.is_mariadb else f"max_execution_time = {milliseconds}"
+        )
+        return (
+            f"SET NAMES utf8mb4, SESSION {read_only} = 1, {self._fixed_settings}, {timeout},"
+            f" sql_select_limit = {min(enough_rows or _ALL_ROWS, _ALL_ROWS)}"
+        )

@@ -1,0 +1,92 @@
+"""Which views, routines and loadable functions a statement may run.
+
+A read-only session stops their writes to tables, but lets them take locks, write files and change server settings.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator
+from functools import cached_property
+
+from dbloupe.engines.contract import Session
+from dbloupe.engines.dialect import words
+from dbloupe.engines.mysql.bodies import UNREADABLE, inspect
+from dbloupe.engines.mysql.dialect import DIALECT
+from dbloupe.engines.mysql.server import Server
+from dbloupe.model.errors import ErrorKind, LoupeError
+from dbloupe.model.statement import Mention, StoredCode
+
+_HARMLESS_LOADABLE = words("fnv_64 fnv1a_64 murmur_hash levenshtein metaphon mask_inner mask_outer mask_pan mask_ssn")
+_LONGEST_NAME = 64
+
+# Each names its database with `=`, which is what keeps MariaDB from opening every other one.
+_VIEWS = """
+SELECT table_name, view_definition FROM information_schema.views WHERE table_schema = ? AND table_name IN (?)
+"""
+_ROUTINES = """
+SELECT routine_type, routine_name, routine_body FROM information_schema.routines
+WHERE routine_schema = ? AND routine_name IN (?)
+"""
+_SCHEMAS = "SELECT schema_name FROM information_schema.schemata WHERE schema_name IN (?)"
+_LOADABLE = ("SELECT udf_name FROM performance_schema.user_defined_functions", "SELECT name FROM mysql.func")
+
+
+class StoredCodeFinder:
+    """Asks afresh for each statement, so that a view or function made a moment ago is seen."""
+
+    def __init__(self, session: Session, server: Server) -> None:
+        self._fetch = session.fetch
+        self._database = server.database
+
+    def behind(self, mentions: Collection[Mention]) -> Iterator[StoredCode]:
+        mentions = [mention for mention in mentions if _can_be_stored(mention.name)]
+        calls = [mention for mention in mentions if mention.arguments is not None]
+        yield from self._not_stored(calls)
+        by_schema = defaultdict(list)
+        for mention in mentions:
+            by_schema[mention.qualifier or self._database].append(mention)
+        # On MariaDB, what stands before a function's name may also be a package.
+        packages = {call.qualifier for call in calls if call.qualifier and _can_be_stored(call.qualifier)}
+        for schema in self._schemas_among(by_schema):
+            names = {mention.name for mention in by_schema[schema]}
+            routines = {mention.name for mention in by_schema[schema] if mention.arguments is not None} | packages
+            for name, text in self._fetch(_VIEWS, schema, list(names)) if names else ():
+                yield inspect(schema, name, text or "")
+            for kind, name, language in self._fetch(_ROUTINES, schema, list(routines)) if routines else ():
+                yield self._routine(schema, kind, name) if language == "SQL" else StoredCode(name, UNREADABLE)
+
+    def _not_stored(self, calls: Collection[Mention]) -> Iterator[StoredCode]:
+        if any(call.name.lower() == "last_insert_id" and call.arguments and not call.qualifier for call in calls):
+            yield StoredCode("LAST_INSERT_ID with an argument", "sets a value that later calls would see")
+        if calls and self._loadable_query:
+            loadable = {name.lower() for (name,) in self._fetch(self._loadable_query)} - _HARMLESS_LOADABLE
+            for name in loadable & {call.name.lower() for call in calls}:
+                yield StoredCode(name, "is a loadable function, which may act beyond the read-only session")
+
+    def _schemas_among(self, names: Iterable[str | None]) -> list[str]:
+        """Most names before a dot are tables and aliases. Whether case matters depends on the server's file system."""
+        others = [name for name in names if name and name != self._database and _can_be_stored(name)]
+        existing = {name.lower() for (name,) in self._fetch(_SCHEMAS, others)} if others else set()
+        return [name for name in others if name.lower() in existing] + ([self._database] if self._database else [])
+
+    def _routine(self, schema: str, kind: str, name: str) -> StoredCode:
+        """information_schema has the text too, but without the escapes that tell where its strings end."""
+        [(_, sql_mode, text, *_)] = self._fetch(f"SHOW CREATE {kind} {DIALECT.quote(schema)}.{DIALECT.quote(name)}")
+        return inspect(schema, name, text + ";" if text else "", sql_mode.split(","))
+
+    @cached_property
+    def _loadable_query(self) -> str | None:
+        """None for an account that may read neither list."""
+        for query in _LOADABLE:
+            try:
+                self._fetch(query)
+            except LoupeError as error:
+                if error.kind not in {ErrorKind.PERMISSION, ErrorKind.UNKNOWN_TABLE}:
+                    raise
+            else:
+                return query
+        return None
+
+
+def _can_be_stored(name: str) -> bool:
+    """The catalogue has no characters of four bytes, and comparing a name with one is an error."""
+    return 0 < len(name) <= _LONGEST_NAME and max(name) <= "\uffff"
