@@ -73,6 +73,9 @@ class PostgreSQLCatalog(Catalog):
     def ddl(self, table: Table) -> str:
         return "\n".join(text.rstrip(";") + ";" for _, text in self._fetch(sql.DDL, table.handle))
 
+    def fingerprint(self, *, thorough: bool) -> object:
+        return self._fetch(sql.THOROUGH_FINGERPRINT if thorough else sql.QUICK_FINGERPRINT)
+
     def objects(self, kind: str, schema: str | None) -> Listing:
         columns, query = sql.OBJECTS[kind]
         rows = self._fetch(query) if kind == "databases" else self._fetch(query, schema)

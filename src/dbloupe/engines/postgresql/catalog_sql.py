@@ -131,6 +131,19 @@ SELECT 2, pg_get_triggerdef(t.oid, true) FROM pg_trigger t JOIN c ON c.oid = t.t
 ORDER BY 1, 2
 """
 
+# A catalogue row's xmin is the transaction that last changed it. Temporary tables come and go, and are in no listing.
+_VERSIONS = "SELECT count(*), sum({0}.xmin::text::int8) FROM {1}"
+_LASTING = "c.relkind IN ('r', 'p', 'v', 'm', 'f') AND c.relpersistence <> 't'"
+QUICK_FINGERPRINT = _VERSIONS.format("c", f"pg_class c WHERE {_LASTING}")
+THOROUGH_FINGERPRINT = " UNION ALL ".join(
+    [
+        QUICK_FINGERPRINT,
+        _VERSIONS.format("a", f"pg_attribute a JOIN pg_class c ON c.oid = a.attrelid WHERE attnum > 0 AND {_LASTING}"),
+        _VERSIONS.format("k", f"pg_constraint k JOIN pg_class c ON c.oid = k.conrelid WHERE {_LASTING}"),
+        *(_VERSIONS.format(name, name) for name in ("pg_description", "pg_enum", "pg_namespace", "pg_auth_members")),
+    ]
+)
+
 _CLASS_NAME = "n.nspname, c.relname, pg_table_is_visible(c.oid)"
 _CLASSES = "pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace"
 

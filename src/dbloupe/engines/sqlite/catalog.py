@@ -21,7 +21,7 @@ PRAGMA_COLUMNS = {
     "table_xinfo": ("name", "type", "notnull", "dflt_value", "pk", "hidden"),
     "foreign_key_list": ("id", "seq", "table", "from", "to", "on_update", "on_delete"),
     "index_list": ("name", "unique", "origin"),
-    "index_xinfo": ("name", "desc", "key"),
+    "index_xinfo": ("cid", "name", "desc", "key"),
 }
 _VIRTUAL = re.compile(r"CREATE\s+VIRTUAL", re.IGNORECASE)
 _STORAGE_OF_VIRTUAL_TABLE = re.compile(r"(.+)_(config|content|data|docsize|idx|node|parent|rowid|segdir|segments|stat)")
@@ -119,20 +119,21 @@ class SQLiteCatalog(Catalog):
         return Listing(("name", "table", "definition"), rows)
 
     def pragma(self, pragma: str, names: Sequence[str]) -> PragmaRows:
-        """The `PRAGMA_COLUMNS` of one pragma, for many names in one statement."""
-        if not names:
-            return {}
-        columns = ", ".join(f'p."{column}"' for column in PRAGMA_COLUMNS[pragma])
+        """The `PRAGMA_COLUMNS` of one pragma, for as many of the names as can be read."""
         try:
-            rows = self._session.fetch(
-                f"SELECT n.value, {columns} FROM json_each(?) n CROSS JOIN pragma_{pragma}(n.value) p", json_text(names)
-            )
+            return self._pragma_of_all(pragma, names) if names else {}
         except LoupeError as error:
             if error.kind not in {ErrorKind.QUERY_FAILED, ErrorKind.UNKNOWN_TABLE, ErrorKind.UNKNOWN_COLUMN}:
                 raise
             # One broken view, or a virtual table whose module is missing, must not hide all the rest.
             half = len(names) // 2
             return {**self.pragma(pragma, names[:half]), **self.pragma(pragma, names[half:])} if half else {}
+
+    def _pragma_of_all(self, pragma: str, names: Sequence[str]) -> PragmaRows:
+        columns = ", ".join(f'p."{column}"' for column in PRAGMA_COLUMNS[pragma])
+        rows = self._session.fetch(
+            f"SELECT n.value, {columns} FROM json_each(?) n CROSS JOIN pragma_{pragma}(n.value) p", json_text(names)
+        )
         return {name: [tuple(row[1:]) for row in group] for name, group in groupby(rows, lambda row: row[0])}
 
     def _stored(self, *kinds: str) -> list[Any]:
@@ -188,7 +189,12 @@ def _foreign_keys(table: str, rows: list[Any], spelling: Mapping[str, str], colu
 
 def _index(row: Any, index_keys: PragmaRows, sql_of: Mapping[str, str]) -> Index:
     name, unique, origin = row
-    parts = [(column, bool(descending)) for column, descending, is_key in index_keys.get(name, ()) if is_key]
+    # An expression has a negative column number, and on some servers a name too.
+    parts = [
+        (column if number >= 0 else None, bool(descending))
+        for number, column, descending, is_key in index_keys.get(name, ())
+        if is_key
+    ]
     sql = sql_of.get(name, "")
     needs_text = any(column is None for column, _ in parts) or "where" in sql.lower()
     texts, where = read_index(sql) if needs_text else ([], None)

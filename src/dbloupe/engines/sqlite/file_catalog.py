@@ -28,6 +28,11 @@ class FileCatalog(SQLiteCatalog):
                 estimates[table.name] = rows
         return estimates
 
+    def fingerprint(self, *, thorough: bool) -> object:
+        """A file that takes this one's place may have the same version, so the thorough one reads the definitions."""
+        sql = "SELECT sql FROM sqlite_master" if thorough else "PRAGMA schema_version"
+        return hash(tuple(self._session.fetch(sql)))
+
     def _number(self, sql: str) -> int | None:
         """None for a table with no rowid, or with a collation that only its own program has."""
         try:

@@ -1,0 +1,46 @@
+"""Cloudflare D1, through its REST API."""
+
+import re
+
+from dbloupe.config.url import Url
+from dbloupe.engines.contract import Capabilities, Login, Session
+from dbloupe.engines.d1.allowance import DEFAULT_REQUESTS, Allowance
+from dbloupe.engines.http.address import HTTP_OPTIONS, Address
+from dbloupe.engines.sqlite import SQLite
+from dbloupe.engines.sqlite.remote_engine import RemoteSQLite
+from dbloupe.model.errors import SettingsError
+
+# Each becomes a part of the request's path, where a slash or two dots would lead to another of Cloudflare's APIs.
+_IDENTIFIER = re.compile(r"[A-Za-z0-9_-]+")
+
+
+class D1(RemoteSQLite):
+    name = "d1"
+    hint = (
+        "SQLite's SQL. Dates are text. 7/2 is 3. At most 5 terms in a UNION, 100 columns, 50 bytes in a LIKE pattern.\n"
+        "Always add a LIMIT: the whole result is computed and billed. CAST integers beyond 2^53 AS TEXT."
+    )
+    capabilities = Capabilities(
+        own_lock="a check of the statement's bytecode before it runs",
+        object_kinds=SQLite.capabilities.object_kinds,
+        stops_on_server=False,
+    )
+
+    def __init__(self, url: Url) -> None:
+        super().__init__(url)
+        url.check_options((*HTTP_OPTIONS, "base_url", "max_requests"))
+        account = url.hosts[0].name if len(url.hosts) == 1 and not url.hosts[0].port else ""
+        if not _IDENTIFIER.fullmatch(account) or not _IDENTIFIER.fullmatch(url.database):
+            raise SettingsError("the URL reads d1://ACCOUNT_ID/DATABASE_ID. `wrangler d1 list` shows the databases")
+        most = url.options.get("max_requests", str(DEFAULT_REQUESTS))
+        if not re.fullmatch(r"[1-9][0-9]{0,8}", most):
+            raise SettingsError("the URL option max_requests must be a whole number above 0")
+        base = url.options.get("base_url", f"https://api.cloudflare.com/client/v4/accounts/{account}")
+        self._address = Address.of_base(url, base)
+        self._allowance = Allowance(f"{self._address}/{account}", int(most))
+
+    def connect(self, login: Login) -> Session:
+        # Loads the HTTP library, which checking a URL has no need of.
+        from dbloupe.engines.d1.session import D1Session
+
+        return D1Session(self._address, self.url.database, self._allowance, login)

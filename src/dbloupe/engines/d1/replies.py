@@ -1,0 +1,90 @@
+"""The envelope of Cloudflare's API, and the kind of an error in it."""
+
+import re
+from collections.abc import Sequence
+
+import msgspec
+from msgspec import Struct
+
+from dbloupe.engines.d1.values import Cell
+from dbloupe.engines.http.failures import Rejection
+from dbloupe.engines.sqlite.errors import error_from_message
+from dbloupe.model.errors import ErrorKind, LoginRefusedError, LoupeError
+
+# The status and code of an error in the SQL: from the service, and from miniflare.
+_SQL_ERRORS = {(200, 7500), (400, 7500), (500, 10001)}
+# A token that is missing, malformed or not accepted. These come with 400 and 403 as well as 401.
+_LOGIN_CODES = {6003, 9106, 9109, 10000, 10001}
+_DECORATION = re.compile(r"^D1_ERROR: |: SQLITE_[A-Z_]+$")
+_OUT_OF_TIME = re.compile(r"exceeded (its CPU time limit|timeout)")
+_LIMITS = {
+    "too many terms in compound SELECT": "D1 allows 5. Nest them in subqueries, or use VALUES.",
+    "LIKE or GLOB pattern too complex": "D1 allows 50 bytes. Use instr().",
+    "too many columns": "D1 allows 100.",
+    "variable number must be between": "D1 allows 100 parameters. Pass a list, and read it with json_each(:list).",
+    "statement too long": "D1 allows 100,000 bytes. Long values can go in params.",
+    "not authorized": "D1 allows only some of SQLite's functions and pragmas.",
+}
+
+
+class Problem(Struct):
+    code: int = 0
+    message: str = ""
+
+
+class Table(Struct):
+    columns: list[str]
+    rows: list[list[Cell]]
+
+
+class Facts(Struct):
+    changed_db: bool = False
+
+
+class Result(Struct):
+    results: Table
+    success: bool = True
+    meta: Facts = msgspec.field(default_factory=Facts)
+
+
+class Envelope(Struct):
+    success: bool
+    errors: list[Problem] = []
+    result: list[Result] | None = None
+
+
+class _Errors(Struct):
+    errors: list[Problem]
+
+
+ENVELOPE = msgspec.json.Decoder(Envelope)
+
+
+def read_rejection(rejection: Rejection) -> LoupeError:
+    try:
+        problems = msgspec.json.decode(rejection.body, type=_Errors).errors
+    except (msgspec.DecodeError, UnicodeError, RecursionError):
+        problems = []
+    return error_from_problems(problems, rejection) if problems else rejection.error()
+
+
+def error_from_problems(problems: Sequence[Problem], rejection: Rejection) -> LoupeError:
+    code, message = problems[0].code, _DECORATION.sub("", problems[0].message)
+    if message.startswith("D1 DB") and _OUT_OF_TIME.search(message):
+        return LoupeError(ErrorKind.TIMEOUT, message, "D1 itself allows 30 s. Narrow the query.")
+    if (rejection.status, code) in _SQL_ERRORS:
+        return _sql_error(message)
+    if code in _LOGIN_CODES and rejection.status in {400, 401, 403}:
+        advice = "Give an API token with the D1 Read permission as the password, and check the account's id."
+        return LoginRefusedError(f"Cloudflare did not accept the token: {message}", advice)
+    if rejection.status < 300:
+        return LoupeError(ErrorKind.QUERY_FAILED, message)
+    return rejection.error(message)
+
+
+def _sql_error(message: str) -> LoupeError:
+    if message.startswith("To execute a transaction"):
+        return LoupeError(ErrorKind.REFUSED, "D1 allows no statement that begins or ends a transaction")
+    error = error_from_message(message)
+    error.suggestion = next((advice for start, advice in _LIMITS.items() if message.startswith(start)), None)
+    return error
