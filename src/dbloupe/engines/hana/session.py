@@ -1,0 +1,153 @@
+"""One read-only session on HANA."""
+
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import replace
+from types import ModuleType
+from typing import Any
+
+from dbloupe.engines.contract import Login, Session
+from dbloupe.engines.hana import plans
+from dbloupe.engines.hana.calls import Call, checked_call
+from dbloupe.engines.hana.catalog import HANACatalog
+from dbloupe.engines.hana.dialect import DIALECT
+from dbloupe.engines.hana.link import Link
+from dbloupe.engines.hana.options import Target
+from dbloupe.engines.hana.stored_code import code_behind
+from dbloupe.engines.hana.values import outputs_note, parameters, type_name, with_large_values
+from dbloupe.model.errors import ErrorKind, LoupeError, StaleConnectionError
+from dbloupe.model.results import Cursor, Plan
+from dbloupe.model.statement import Mention, Statement, StoredCode
+
+_ROWS_PER_ROUND_TRIP = 256
+
+
+class HANASession(Session):
+    def __init__(self, driver: ModuleType, target: Target, login: Login) -> None:
+        self._driver, self._target, self._login = driver, target, login
+        self._link = Link(driver, target.keywords(login))
+        # The connection that a cancellation goes to.
+        self._at_work = self._link
+        self.deadline = login.deadline
+        try:
+            self._lock()
+            [(self._schema,)] = self.fetch("SELECT CURRENT_SCHEMA FROM SYS.DUMMY")
+        except LoupeError:
+            self.close()
+            raise
+        self.catalog = HANACatalog(self, self._schema, target.warnings)
+
+    @contextmanager
+    def read(self, statement: Statement, enough_rows: int | None = None) -> Iterator[Cursor]:
+        if query := plans.explained_query(statement):
+            yield Cursor(list(plans.COLUMNS), list(plans.COLUMNS.values()), self._plan_rows(query))
+            return
+        call = checked_call(self, statement, self._schema)
+        with self._transaction(), self._link.cursor(self.deadline) as cursor:
+            cursor.setfetchsize(min(enough_rows or _ROWS_PER_ROUND_TRIP, _ROWS_PER_ROUND_TRIP))
+            with _retrying_if_lost(), self._link.translating_errors():
+                if call:
+                    result = self._call(cursor, call)
+                else:
+                    cursor.execute(statement.render(), parameters(statement.positional_values))
+                    result = self._result(cursor)
+            yield result
+
+    def fetch(self, sql: str, *values: object) -> list[Any]:
+        with self._transaction(), _retrying_if_lost():
+            return self._link.run(self.deadline, sql, *values)
+
+    def explain(self, statement: Statement, *, analyze: bool, mode: str | None) -> Plan:
+        return plans.explain(self, statement, self._plan_rows(statement), analyze=analyze)
+
+    def stored_code(self, mentions: Collection[Mention]) -> Iterable[StoredCode]:
+        return code_behind(self, mentions)
+
+    def cancel(self) -> None:
+        self._at_work.cancel()
+
+    def close(self) -> None:
+        self._link.close()
+
+    @property
+    def usable(self) -> bool:
+        return self._link.is_open
+
+    def _lock(self) -> None:
+        """Both settings last for the session. The second is for DDL, which commits by itself."""
+        self._link.run(self.deadline, "SET TRANSACTION READ ONLY")
+        try:
+            self._link.run(self.deadline, "SET TRANSACTION DDL OFF")
+        except LoupeError as error:
+            # Only HANA Cloud documents it.
+            if error.kind not in {ErrorKind.SYNTAX, ErrorKind.QUERY_FAILED}:
+                raise
+
+    @contextmanager
+    def _transaction(self) -> Iterator[None]:
+        try:
+            yield
+        finally:
+            self._link.roll_back()
+
+    def _call(self, cursor: Any, call: Call) -> Cursor:
+        outputs = {}
+        if any(each.is_scalar_output for each in call.parameters):
+            returned = cursor.callproc(
+                DIALECT.spell_table(replace(call.procedure, bare=False)), parameters(call.arguments())
+            )
+            pairs = zip(call.parameters, returned, strict=False)
+            outputs = {each: value for each, value in pairs if each.is_scalar_output}
+        else:
+            cursor.execute(call.statement.render(), parameters(call.statement.positional_values))
+        if outputs and not cursor.description:
+            return Cursor([each.name for each in outputs], [each.type for each in outputs], [list(outputs.values())])
+        result = self._result(cursor)
+        if outputs:
+            result.notes.append(outputs_note({each.name: value for each, value in outputs.items()}))
+        if cursor.description:
+            result.rows = _noting_further_tables(result.rows, cursor, result.notes)
+        return result
+
+    def _result(self, cursor: Any) -> Cursor:
+        if not cursor.description:
+            # Whatever gives no table may have changed the session, and its mode with it.
+            self._link.close()
+            return Cursor([], [], [], ["The statement returned no table."])
+        types = [type_name(column[1]) for column in cursor.description]
+        return Cursor([column[0] for column in cursor.description], types, self._rows(cursor, types))
+
+    def _rows(self, cursor: Any, types: Sequence[str]) -> Iterator[Sequence[object]]:
+        while (row := cursor.fetchone(uselob=True)) is not None:
+            yield with_large_values(row, types, self._driver.LOB)
+            self.deadline.check()
+
+    def _plan_rows(self, statement: Statement) -> list[tuple[Any, ...]]:
+        """EXPLAIN PLAN writes to a table, so it gets a connection of its own, which runs nothing else."""
+        keywords = self._target.keywords(replace(self._login, deadline=self.deadline))
+        with closing(Link(self._driver, keywords)) as link, plans.plan_name(link) as name:
+            self._at_work = link
+            try:
+                return plans.operators(link, name, statement, self.deadline)
+            finally:
+                # Cancellations repeat, and must not hit the clean-up.
+                self._at_work = self._link
+
+
+def _noting_further_tables(
+    rows: Iterable[Sequence[object]], cursor: Any, notes: list[str]
+) -> Iterator[Sequence[object]]:
+    yield from rows
+    if cursor.nextset():
+        notes.append("The procedure returned more tables than this one; only the first is shown.")
+
+
+@contextmanager
+def _retrying_if_lost() -> Iterator[None]:
+    """The driver notices a closed connection only when it sends, and a read may safely be sent again."""
+    try:
+        yield
+    except LoupeError as error:
+        if error.kind is ErrorKind.CONNECTION:
+            raise StaleConnectionError(error.message) from None
+        raise
