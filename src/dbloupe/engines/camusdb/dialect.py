@@ -1,0 +1,79 @@
+"""CamusDB's tokens and its reading statements."""
+
+from dbloupe.engines.dialect import (
+    DOLLAR_QUOTED,
+    DOLLAR_TAG,
+    DOUBLE_QUOTED,
+    SINGLE_QUOTED,
+    Dialect,
+    Form,
+    Lexicon,
+    words,
+)
+
+_DIGITS = r"[0-9](?:_?[0-9])*+"
+_ESCAPE_STRING = r"""[eE](?:'(?:[^'\\]++|\\.|'')*+'|"(?:[^"\\]++|\\.|"")*+")"""
+# To the server's manual a backslash in plain quotes is ordinary; to its drivers it escapes the next character.
+# Where no further quote follows, the drivers' reading never ends the text, which leaves just one way to run it.
+_QUOTE_AFTER_BACKSLASH = "|".join(rf"{q}(?:[^{q}\\]++|\\[^{q}]|{q}{q})*+\\{q}(?=[^{q}]*+{q})" for q in "'\"`")
+
+_ROW_LOCK = "locks rows against writers"
+# The others show the server's settings, its accounts, or what other users run.
+_SHOWN = (
+    *("ANCESTORS", "BRANCHES", "COLUMNS", "DATABASE", "DATABASES", "ENGINE STATS", "FUNCTIONS", "GRANTS", "INDEX"),
+    *("INDEXES", "MATERIALIZED VIEWS", "ORPHAN", "RANGES", "SEQUENCES", "STATISTICS", "TABLES", "TRIGGERS", "VIEWS"),
+    *(f"CREATE {kind}" for kind in ("FUNCTION", "MATERIALIZED VIEW", "SEQUENCE", "TABLE", "TRIGGER", "VIEW")),
+)
+
+DIALECT = Dialect(
+    lexicon=Lexicon(
+        space=r"[ \t\n\r\f\v]++",
+        comment=r"--[^\n]*+|/\*.*?\*/",
+        string=rf"{_ESCAPE_STRING}|{SINGLE_QUOTED}|{DOUBLE_QUOTED}|{DOLLAR_QUOTED}",
+        quoted_name=r"`[^`]*+`",
+        unclosed=rf"""[eE]?['"]|`|/\*|{DOLLAR_TAG}""",
+        number=rf"0[xX][0-9A-Fa-f]++|(?:{_DIGITS}(?:\.(?:{_DIGITS})?)?|\.{_DIGITS})(?:[eE][+-]?{_DIGITS})?",
+        word=r"[A-Za-z_][A-Za-z0-9_]*+",
+        symbol=r"::|<@|@[A-Za-z0-9_]++|.",
+        refused={
+            _QUOTE_AFTER_BACKSLASH: (
+                "has a backslash before a quote, which leaves its end in doubt. "
+                "Double a quote to escape it, write a backslash as E'\\\\', or pass the value in params"
+            ),
+            r"--[^\n\r]*+\r[\r \t]*+[^\n]": "holds a lone carriage return, which may or may not end the comment",
+            # Older servers have no dollar quotes, and what they make of the text between is not documented.
+            rf"{DOLLAR_TAG}(?=.*(?i:nextval|setval))": "stands before the name of a function that moves a sequence",
+            # No read can hold one, and a lexer that skipped it would join what the guard sees as apart.
+            rf"(?!{DOLLAR_TAG})\$|\\|[^ -~\t\n\r\f\v]": "is no part of CamusDB's SQL outside 'strings' and `names`",
+        },
+    ),
+    statements={
+        "SELECT": Form.QUERY,
+        "WITH": Form.WITH,
+        "EXPLAIN": Form.EXPLAIN,
+        "DESCRIBE": Form.DESCRIBE,
+        "DESC": Form.DESCRIBE,
+        **{f"SHOW {what}": Form.COMMAND for what in _SHOWN},
+    },
+    explain_options=words("ANALYZE"),
+    refused_phrases={
+        "INTO": "writes to a table",
+        "RETURNING": "belongs to a write",
+        **{f"FOR {lock}": _ROW_LOCK for lock in ("UPDATE", "NO KEY UPDATE", "SHARE", "KEY SHARE")},
+    },
+    # The server allows neither in a view, and stored functions cannot run SQL.
+    refused_functions={"nextval|setval": "moves a sequence, which no rollback undoes"},
+    name_quotes=("`", "`"),
+    # The makers publish no full list. A word too many costs only a pair of backticks.
+    reserved_words=words("""
+        ADD ALTER ANALYZE ANCESTORS AND ARRAY AS ASC BEGIN BETWEEN BIGINT BIGSERIAL BLOB BOOL BOOLEAN BRANCH BRANCHES BY
+        BYTES CASE CAST CHAR CHECK COLUMN COLUMNS COMMENT COMMIT CONSTRAINT CREATE CROSS DATABASE DATABASES DATE
+        DATETIME DECIMAL DEFAULT DELETE DESC DESCRIBE DISTINCT DOUBLE DROP ELSE END EXCEPT EXISTS EXPLAIN FALSE FLOAT
+        FLOAT32 FLOAT64 FOR FORCE FOREIGN FROM FULL GRANT GRANTS GROUP GUID HAVING IDENTIFIED IF ILIKE IN INCLUDE INDEX
+        INDEXES INNER INSERT INT INT64 INTEGER INTERSECT INTERVAL INTO IS JOIN KEY LATERAL LEFT LIKE LIMIT MATERIALIZED
+        NOT NULL NUMERIC OBJECT_ID OFFSET OID ON OR ORDER ORPHAN OUTER OVER PRIMARY PRIVILEGES REAL REFERENCES REFRESH
+        RELINK RENAME RESET RETURNING REVOKE RIGHT ROLLBACK SELECT SEQUENCE SEQUENCES SERIAL SET SHOW SMALLINT START
+        STRING TABLE TABLES TEXT THEN TIMESTAMP TO TRANSACTION TRUE TRUNCATE UNION UNIQUE UPDATE USER USING UUID VALUES
+        VARCHAR VIEW VIEWS WHEN WHERE WITH
+    """),
+)

@@ -1,0 +1,28 @@
+"""CamusDB's plans: a row for each step, parents first."""
+
+from collections.abc import Mapping
+
+from dbloupe.engines.contract import Session
+from dbloupe.model.errors import ErrorKind, LoupeError
+from dbloupe.model.results import Plan
+from dbloupe.model.statement import Statement
+
+MODES = {"plan": "EXPLAIN ", "logical": "EXPLAIN (LOGICAL) ", "physical": "EXPLAIN (PHYSICAL) "}
+# The trace of an estimate is a JSON document for each step, and longer than the whole plan.
+_NOT_FIGURES = frozenset({"stage", "node", "detail", "estimate_trace"})
+
+
+def explain(session: Session, statement: Statement, *, analyze: bool, mode: str | None) -> Plan:
+    if analyze and mode == "logical":
+        raise LoupeError(ErrorKind.INVALID_ARGUMENT, "a logical plan cannot be run", "Leave out mode or analyze.")
+    with session.read(statement.with_prefix("EXPLAIN (ANALYZE) " if analyze else MODES[mode or "plan"])) as cursor:
+        steps = [dict(zip(cursor.columns, row, strict=True)) for row in cursor.rows]
+    stages = dict.fromkeys(f"{step['stage']}:" for step in steps if step.get("stage"))
+    return Plan("\n".join([*stages, *map(_line, steps)]))
+
+
+def _line(step: Mapping[str, object]) -> str:
+    figures = " ".join(
+        f"{name}={value}" for name, value in step.items() if name not in _NOT_FIGURES and value is not None
+    )
+    return " ".join(str(part) for part in (step.get("node"), step.get("detail"), figures and f"({figures})") if part)

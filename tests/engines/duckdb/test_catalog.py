@@ -1,0 +1,51 @@
+import pytest
+
+from tests.support.assistant import in_process
+from tests.support.duckdb import run_script
+
+SCHEMA = """
+CREATE TYPE mood AS ENUM ('up', 'it''s, down');
+CREATE TABLE "order" (
+    id INTEGER PRIMARY KEY CHECK (id > 0), mood mood DEFAULT 'up', "Sent to" VARCHAR UNIQUE, twice AS (id * 2));
+CREATE TABLE lines (order_id INTEGER REFERENCES "ORDER" (ID), name VARCHAR);
+CREATE INDEX by_name ON lines (lower(name), order_id);
+COMMENT ON TABLE "order" IS 'What was bought'; COMMENT ON COLUMN "order".mood IS '기분';
+INSERT INTO "order" (id) VALUES (1), (2);
+CREATE SCHEMA sales; CREATE TABLE sales.sales.leads AS SELECT 7 AS id;
+CREATE SCHEMA hr; CREATE VIEW hr.staff AS SELECT 8 AS id;
+CREATE SEQUENCE tickets; CREATE MACRO doubled(n) AS n * 2
+"""
+
+
+@pytest.fixture(scope="module")
+def assistant(tmp_path_factory):
+    with in_process(run_script(tmp_path_factory.mktemp("catalog") / "sales.db", SCHEMA)) as assistant:
+        yield assistant
+
+
+def test_every_listed_name_works_even_where_a_schema_is_named_like_the_file(assistant):
+    listed = assistant.call("list_objects")["rows"]
+    assert listed == [
+        ["lines", "table", 0, None],
+        ['"order"', "table", 2, "What was bought"],
+        ["hr.staff", "view", None, None],
+        ["sales.sales.leads", "table", 1, None],
+    ]
+    for name, *_ in listed:
+        assert assistant.call("query", sql=f"FROM {name}")["columns"]
+        assert assistant.describe(name)["name"] == name
+
+
+def test_a_description_is_whole(assistant):
+    order, lines = assistant.call("describe_tables", tables=["order", "lines"])["tables"]
+    _, mood, sent_to, twice = order["columns"]
+    assert (mood["type"], mood["values"], mood["comment"]) == ("ENUM", ["up", "it's, down"], "기분")
+    assert (sent_to["name"], "id * 2" in twice["generated"], order["checks"]) == ('"Sent to"', True, ["(id > 0)"])
+    assert [(index["columns"], index["unique"]) for index in order["indexes"]] == [(['"Sent to"'], True)]
+    assert lines["foreign_keys"] == [{"columns": ["order_id"], "to_table": '"order"', "to_columns": ["id"]}]
+    assert lines["indexes"][0]["columns"][1] == "order_id"
+
+
+def test_sequences_and_macros_are_listed(assistant):
+    assert assistant.records("list_objects", kind="sequences")[0]["name"] == "tickets"
+    assert assistant.call("list_objects", kind="routines")["rows"] == [["doubled", "macro", "n", "(n * 2)", None]]
