@@ -13,6 +13,9 @@ from dbloupe.gate.worker import T
 from dbloupe.model.deadline import Deadline
 from dbloupe.model.errors import ErrorKind, LoupeError, SettingsError, did_you_mean
 
+# A database that was told the time left may stop a query a little before our own clock would.
+_CLOCKS_MAY_DIFFER_SECONDS = 0.25
+
 
 class Connection:
     """Making one checks its settings. Nothing connects until the first visit."""
@@ -45,7 +48,7 @@ class Connection:
                 lambda session: work(Visit(session, self.dialect, self.capabilities, self.limits)), deadline
             )
         except LoupeError as error:
-            if error.kind is ErrorKind.TIMEOUT and deadline.expired:
+            if error.kind is ErrorKind.TIMEOUT and deadline.seconds_left < _CLOCKS_MAY_DIFFER_SECONDS:
                 raise self._timed_out() from None
             raise
 

@@ -46,6 +46,8 @@ def check_read(sql: str, params: Mapping[str, object], dialect: Dialect, *, in_l
     check_mentions(mentions, dialect)
 
     statement = bind(sql, start, end, tokens.all, params)
+    if query_start is None and _only_describes(tokens):
+        mentions.clear()
     if not query_start:
         return CheckedRead(statement, None if query_start is None else statement, False, frozenset(mentions))
     explained = bind(sql, tokens[query_start].start, end, tokens.all[query_start:], params)
@@ -53,6 +55,12 @@ def check_read(sql: str, params: Mapping[str, object], dialect: Dialect, *, in_l
         tokens[index].key == "ANALYZE" and tokens[index + 1].key not in {"FALSE", "OFF"} for index in range(query_start)
     )
     return CheckedRead(statement, explained, analyzes, frozenset(mentions))
+
+
+def _only_describes(tokens: Tokens) -> bool:
+    """As SHOW CREATE VIEW v does, which names stored code and has no place for an expression that would run it."""
+    keys = {token.key for token in tokens.all}
+    return tokens[0].key in {"SHOW", "DESCRIBE", "DESC", "EXPLAIN"} and keys.isdisjoint({"(", "WHERE"})
 
 
 def _single_statement(sql: str, dialect: Dialect) -> tuple[Tokens, int, int]:

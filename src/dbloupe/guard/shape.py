@@ -19,7 +19,7 @@ _OTHER_STATEMENTS = frozenset(
         *("DECLARE", "DELETE", "DETACH", "DO", "DROP", "EXECUTE", "EXPORT", "FETCH", "GRANT", "IMPORT", "INSERT"),
         *("INSTALL", "KILL", "LOAD", "LOCK", "MERGE", "PREPARE", "REINDEX", "RELEASE", "RENAME", "REPLACE", "RESET"),
         *("REVOKE", "ROLLBACK", "SAVEPOINT", "SET", "SHUTDOWN", "START", "TRUNCATE", "UPDATE", "UPSERT", "USE"),
-        "VACUUM",
+        *("EVALUATE", "VACUUM"),
     }
 )
 

@@ -53,6 +53,8 @@ READS = [
     "SHOW FULL COLUMNS FROM items",
     "SHOW CREATE TABLE items",
     "SHOW CREATE FUNCTION wipe",
+    "SHOW CREATE VIEW grabbing",
+    "DESCRIBE grabbing",
     "SHOW GRANTS FOR CURRENT_USER",
     "SHOW GLOBAL STATUS LIKE 'Uptime'",
     "CHECKSUM TABLE items",

@@ -1,0 +1,33 @@
+"""CUBRID, through pycubrid."""
+
+from dbloupe.config.url import Url
+from dbloupe.engines.contract import Capabilities, Engine, Login, Session
+from dbloupe.engines.cubrid.dialect import DIALECT, SYSTEM_SCHEMA
+from dbloupe.engines.cubrid.options import DEFAULT_PORT, read_options
+
+
+class CUBRID(Engine):
+    name = "cubrid"
+    dialect = DIALECT
+    hint = (
+        "Write another user's table as owner.table, and reserved words in brackets: [value], [date], [order].\n"
+        "Page with LIMIT. 7/2 is 3; cast first. No booleans, no FULL JOIN. For a list parameter write IN :ids."
+    )
+    # A session runs only what the server takes for a SELECT, and rolls it back. That is no lock: a SELECT can write.
+    capabilities = Capabilities(
+        own_lock=None,
+        rejects_second_statement=False,
+        object_kinds=("schemas", "indexes", "sequences", "routines", "triggers", "inheritance"),
+        implicit_schemas=(SYSTEM_SCHEMA,),
+    )
+    extra = "cubrid"
+    default_port = DEFAULT_PORT
+
+    def __init__(self, url: Url) -> None:
+        super().__init__(url)
+        self._options = read_options(url)
+
+    def connect(self, login: Login) -> Session:
+        from dbloupe.engines.cubrid.session import CUBRIDSession
+
+        return CUBRIDSession(self._options, login)

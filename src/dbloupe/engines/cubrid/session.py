@@ -1,0 +1,177 @@
+"""One connection to a CUBRID broker."""
+
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from typing import Any
+
+import pycubrid
+from pycubrid import protocol
+from pycubrid.constants import CUBRIDStatementType
+
+from dbloupe.engines.contract import Login, Session
+from dbloupe.engines.cubrid import plans
+from dbloupe.engines.cubrid.catalog import CUBRIDCatalog
+from dbloupe.engines.cubrid.driver import Link, PlanRequest, Request
+from dbloupe.engines.cubrid.errors import connect_error, query_error
+from dbloupe.engines.cubrid.literals import with_literals
+from dbloupe.engines.cubrid.options import LOGIN_FIELD_BYTES, Options
+from dbloupe.engines.cubrid.server import PROBE, Record, Server
+from dbloupe.engines.cubrid.stored_code import code_behind
+from dbloupe.engines.cubrid.values import RowReader, type_name
+from dbloupe.model.errors import ErrorKind, LoginRefusedError, LoupeError, StaleConnectionError
+from dbloupe.model.results import Cursor, Plan
+from dbloupe.model.statement import Mention, Statement, StoredCode
+
+# Decides where a string ends, and so must agree with the guard. With it, ansi_quotes moves no token's end.
+_PLAIN_BACKSLASHES = "SET SYSTEM PARAMETERS 'no_backslash_escapes=yes'"
+_ROWS_PER_PAGE = 500
+
+
+class CUBRIDSession(Session):
+    def __init__(self, options: Options, login: Login) -> None:
+        if len((login.password or "").encode(options.codec, "replace")) > LOGIN_FIELD_BYTES:
+            raise LoginRefusedError(f"a CUBRID password has at most {LOGIN_FIELD_BYTES} bytes")
+        self._options, self._login = options, login
+        self._open_transactions = 0
+        self.deadline = login.deadline
+        self._connect()
+        self.catalog = CUBRIDCatalog(self)
+
+    @contextmanager
+    def read(self, statement: Statement, enough_rows: int | None = None) -> Iterator[Cursor]:
+        with self._execute(with_literals(statement), select_only=True) as cursor:
+            yield cursor
+
+    def records(self, sql: str) -> list[Record]:
+        with self._execute(sql, select_only=False) as cursor:
+            return [dict(zip(cursor.columns, row, strict=True)) for row in cursor.rows]
+
+    def plan(self, sql: str) -> str:
+        # Asked for the plan of anything but a query, the broker may run it.
+        with self._prepared(sql, select_only=True):
+            return self._link.send(PlanRequest(sql), self.deadline).text
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        """Only the outermost one ends it. Until then even a SELECT holds locks that make DDL wait."""
+        self._open_transactions += 1
+        try:
+            yield
+        except pycubrid.Error as error:
+            raise self._failure(error) from None
+        finally:
+            self._open_transactions -= 1
+            if not self._open_transactions:
+                self._tidy(protocol.RollbackPacket())
+                self._may_reconnect = self.usable
+
+    def explain(self, statement: Statement, *, analyze: bool, mode: str | None) -> Plan:
+        return plans.explain(self, statement, analyze=analyze)
+
+    def stored_code(self, mentions: Collection[Mention]) -> Iterable[StoredCode]:
+        return code_behind(self, mentions, self._options.trusted_functions)
+
+    def cancel(self) -> None:
+        self._link.interrupt()
+
+    def close(self) -> None:
+        self._tidy(protocol.CloseDatabasePacket())
+        self._abandon()
+
+    @property
+    def usable(self) -> bool:
+        return self._usable
+
+    def _connect(self) -> None:
+        try:
+            self._link = Link(self._options, replace(self._login, deadline=self.deadline))
+        except pycubrid.Error as error:
+            raise connect_error(error) from None
+        self._usable, self._may_reconnect = True, False
+        try:
+            with self.transaction():
+                self.records(_PLAIN_BACKSLASHES)
+                self.server = Server.of(self.records(PROBE)[0], self._options.charset)
+        except LoupeError:
+            self.close()
+            raise
+
+    @contextmanager
+    def _execute(self, sql: str, *, select_only: bool) -> Iterator[Cursor]:
+        with self._prepared(sql, select_only=select_only) as prepared:
+            result = self._link.run(prepared, self.deadline)
+            columns = prepared.columns or result.columns
+            kinds = [column.column_type for column in columns]
+            reader = RowReader(kinds, self._read_lob, self._options.codec)
+            rows = map(reader, self._rows(result))
+            yield Cursor([column.name for column in columns], list(map(type_name, kinds)), rows, reader.notes)
+
+    @contextmanager
+    def _prepared(self, sql: str, *, select_only: bool) -> Iterator[protocol.PreparePacket]:
+        with self.transaction():
+            prepared = self._begin(lambda: protocol.PreparePacket(sql))
+            try:
+                if select_only and prepared.statement_type != CUBRIDStatementType.SELECT:
+                    raise LoupeError(ErrorKind.REFUSED, "CUBRID does not take this statement for a SELECT")
+                self.deadline.check()
+                yield prepared
+            except pycubrid.Error as error:
+                raise self._failure(error) from None
+            finally:
+                self._tidy(protocol.CloseQueryPacket(prepared.query_handle))
+
+    def _begin(self, request: Callable[[], Request]) -> Request:
+        """Between transactions a healthy broker may give this connection's process to another client."""
+        self.deadline.check()
+        may_reconnect, self._may_reconnect = self._may_reconnect, False
+        try:
+            return self._link.send(request(), self.deadline)
+        except pycubrid.Error as error:
+            if (failure := self._failure(error)).kind is not ErrorKind.CONNECTION or not may_reconnect:
+                raise failure from None
+        try:
+            self._connect()
+        except LoupeError as error:
+            raise StaleConnectionError(error.message) from None
+        return self._link.send(request(), self.deadline)
+
+    def _rows(self, result: protocol.ExecutePacket) -> Iterator[Sequence[Any]]:
+        yield from result.rows
+        taken = len(result.rows)
+        while result.columns and taken < result.total_tuple_count:
+            self.deadline.check()
+            page = protocol.FetchPacket(
+                result.query_handle, taken, _ROWS_PER_PAGE, result.columns, result.statement_type, True
+            )
+            if not self._link.send(page, self.deadline).rows:
+                raise LoupeError(ErrorKind.QUERY_FAILED, f"CUBRID's result broke off after {taken} rows")
+            yield from page.rows
+            taken += len(page.rows)
+
+    def _read_lob(self, handle: bytes, size: int) -> bytes:
+        content = b""
+        while len(content) < size:
+            self.deadline.check()
+            part = self._link.send(protocol.LOBReadPacket(handle, len(content), size - len(content)), self.deadline)
+            if not part.lob_data:
+                raise LoupeError(ErrorKind.QUERY_FAILED, f"a LOB broke off after {len(content)} bytes")
+            content += part.lob_data
+        return content
+
+    def _failure(self, error: pycubrid.Error) -> LoupeError:
+        failure = query_error(error)
+        if failure.kind is ErrorKind.CONNECTION:
+            self._abandon()
+        return failure
+
+    def _tidy(self, request: object) -> None:
+        """Where tidying fails, hanging up does the same job."""
+        with suppress(pycubrid.Error):
+            self._link.send(request, self.deadline)
+            return
+        self._abandon()
+
+    def _abandon(self) -> None:
+        self._usable = False
+        self._link.abandon()

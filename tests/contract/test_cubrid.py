@@ -1,0 +1,28 @@
+"""On the server at DBLOUPE_TEST_CUBRID_URL, or else on what was recorded from one."""
+
+import pytest
+
+from tests.contract.subject import ROWS, TABLES, Subject
+from tests.contract.suite import Contract
+from tests.support.cubrid import cubrid_database
+
+
+@pytest.fixture(scope="module")
+def database():
+    with cubrid_database("contract", TABLES + ROWS) as database:
+        yield database
+
+
+@pytest.fixture(autouse=True)
+def _nothing_unrecorded(database):
+    with database.one_test():
+        yield
+
+
+@pytest.fixture(scope="module")
+def subject(database):
+    return Subject(database.url(), database.run, database.is_executing)
+
+
+class TestCUBRID(Contract):
+    pass
