@@ -1,5 +1,6 @@
 import os
 from contextlib import ExitStack
+from pathlib import Path
 
 import pytest
 
@@ -20,7 +21,10 @@ def _nothing_of_the_contributors_own(tmp_path_factory):
         for name in list(os.environ):
             if name.startswith(("DBLOUPE_", "PG", "MYSQL_")) and not name.startswith("DBLOUPE_TEST_"):
                 patch.delenv(name)
+        # A model that was downloaded once is not downloaded again.
+        patch.setenv("HF_HOME", os.environ.get("HF_HOME", str(Path.home() / ".cache" / "huggingface")))
         patch.setenv("HOME", str(home))
+        patch.setenv("XDG_CACHE_HOME", str(home / "cache"))
         patch.setenv("USERPROFILE", str(home))
         patch.setenv("XDG_CONFIG_HOME", str(home / "config"))
         patch.setenv("DBLOUPE_CONFIG_DIR", str(home / "config" / "dbloupe"))

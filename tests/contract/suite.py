@@ -202,6 +202,56 @@ class Contract:
         eventually(lambda: not subject.is_running_slow_sql(), "the query to stop")
         assert assistant.rows("SELECT id FROM loans") == [[1]]
 
+    def test_a_question_leads_to_tables_and_joins_that_run(self, assistant, subject):
+        found = assistant.call("search_schema", query="Which author wrote the most books?", limit=2)
+        assert sorted(plainly(table["name"] for table in found["tables"])) == ["authors", "books"]
+        [join] = found["joins" if subject.has_foreign_keys else "likely_joins"]
+        tables = ", ".join(table["name"] for table in found["tables"])
+        assert assistant.rows(f"SELECT count(*) FROM {tables} WHERE {join}") == [[3]]
+
+    @pytest.mark.parametrize("first_rows", [2000, 1])
+    @pytest.mark.parametrize(
+        ("text", "table", "column", "stored"),
+        [
+            ("JOSE quinones", "authors", "name", "José Quiñones"),
+            ("한강", "authors", "name", "한강 O'Neil"),
+            ("100% sure", "books", "title", "100% sure; :name?"),
+            ("1980", "authors", "born", "1980"),
+        ],
+    )
+    def test_a_value_is_found_as_it_is_stored(self, assistant, monkeypatch, first_rows, text, table, column, stored):
+        monkeypatch.setattr("dbloupe.explore.value_search.FIRST_ROWS", first_rows - 1)
+        reply = assistant.call("find_value", text=text, tables=["authors", "books"])
+        assert [(plain(row[0]), plain(row[1]), row[2]) for row in reply["rows"]] == [(table, column, stored)]
+        assert "note" not in reply
+
+    def test_a_profile_counts_nulls_ranges_and_common_values(self, assistant):
+        authors = assistant.call("profile_table", table="authors")
+        born = authors["columns"][2]
+        assert (authors["row_count"], authors["sampled"]) == (3, False)
+        assert (born["nulls"], born["distinct"], born["min"], born["max"]) == (1, 2, 1961, 1980)
+        [author] = assistant.call("profile_table", table="books", columns=["AUTHOR_ID"], exact=True)["columns"]
+        assert author["common"] == [[1, 2], [2, 1]]
+
+    def test_a_record_is_followed_both_ways_over_composite_keys(self, assistant, subject):
+        reply = assistant.call("follow_record", table="books", key={"author_id": 1, "number": "2"})
+        assert reply["row"]["rows"] == [[1, 2, "100% sure; :name?"]]
+        hops = [(plain(hop["table"]), hop["rows"]) for hop in reply["points_to"] + reply["pointed_to_by"]]
+        expected = [("authors", [[1, "Mira Holt", 1961]]), ("loans", [[1, 2, 1]])]
+        assert hops == (expected if subject.has_foreign_keys else [])
+
+    @pytest.mark.parametrize(
+        ("sql", "advice"),
+        [
+            ("SELECT id FROM autors", "authors"),
+            ("SELECT nme FROM authors", "authors.name"),
+            ("SELECT title FROM authors", "books.title"),
+            ("SELECT b.born FROM authors a, books b", "a.born"),
+        ],
+    )
+    def test_a_wrong_name_is_answered_with_the_right_one(self, assistant, sql, advice):
+        assert advice in assistant.error("query", sql=sql)["suggestion"].lower().replace('"', "")
+
     def test_the_schema_resources_answer(self, assistant):
         assert "authors" in assistant.resource("dbloupe://library/schema").lower()
         assert len(json.loads(assistant.resource("dbloupe://library/schema/authors"))["tables"][0]["columns"]) == 3

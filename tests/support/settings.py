@@ -14,17 +14,22 @@ from tests.support.assistant import DBLOUPE, in_process
 AWKWARD_PASSWORD = "p@s#/%?:x"
 
 
-def config(folder, **connections):
-    """The flag for a new settings file. Each keyword is a connection's table."""
-    lines = []
+def config(folder, top=None, **connections):
+    """The flag for a new settings file. Each keyword is a connection's table, and `top` what stands above them."""
+    lines = _assignments(top or {})
     for name, table in connections.items():
-        lines += [
-            f"[connections.{name}]",
-            *(f"{key} = {json.dumps(value, default=str)}" for key, value in table.items()),
-        ]
+        lines += [f"[connections.{name}]", *_assignments(table)]
     file = folder / "dbloupe.toml"
     file.write_text("\n".join(lines))
     return f"--config={file}"
+
+
+def _assignments(table):
+    return [f"{json.dumps(key)} = {_toml(value)}" for key, value in table.items()]
+
+
+def _toml(value):
+    return f"{{{', '.join(_assignments(value))}}}" if isinstance(value, dict) else json.dumps(value, default=str)
 
 
 def refusal(*arguments):

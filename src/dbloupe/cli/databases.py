@@ -26,7 +26,7 @@ from dbloupe.engines import demo_database
 from dbloupe.model.errors import SettingsError
 
 _DEMO = ConnectionOptions(description="A sample shop: customers, products and orders")
-_NO_FILE = SettingsFile(ServerOptions(), Limits(), {})
+_NO_FILE = SettingsFile(ServerOptions(), Limits(), {}, Path())
 
 log = logging.getLogger(__name__)
 
@@ -65,7 +65,8 @@ def chosen_settings(options: argparse.Namespace, sources: Sequence[str]) -> Iter
         if options.demo:
             chosen.append(connection_settings("demo", str(cleanup.enter_context(demo_database())), _DEMO, file.limits))
         chosen = chosen or _by_default(options, file.limits)
-        yield Settings(tuple(replace(each, limits=each.limits.overridden(overrides)) for each in chosen), file.options)
+        connections = tuple(replace(each, limits=each.limits.overridden(overrides)) for each in chosen)
+        yield Settings(connections, file.options, file.folder)
 
 
 def _settings_file(given: Sequence[str]) -> SettingsFile:

@@ -24,6 +24,7 @@ class Limits:
     timeout: float = _limit(30, "seconds for a whole call, connecting included", 0.001, _LONGEST_SECONDS)
     connect_timeout: float = _limit(10, "seconds for connecting", 0.001, _LONGEST_SECONDS)
     pool_size: int = _limit(4, "calls that run at once on one database", most=1000)
+    schema_cache_seconds: float = _limit(60, "seconds that search may lag where DDL cannot be noticed", 0)
 
     def overridden(self, values: Mapping[str, float]) -> Self:
         changes: dict[str, Any] = dict(values)

@@ -22,6 +22,7 @@ ALL, ACTIVE = "all", "active"
 _Text = Annotated[str, Meta(description="text, in quotes")]
 _Variable = Annotated[str, Meta(pattern=r"\A[A-Za-z_]\w*\Z", description="the name of an environment variable")]
 _Command = Annotated[str | tuple[str, ...], Meta(description='a command, as "program argument" or a list of words')]
+_Notes = Annotated[dict[str, str], Meta(description='texts by name, as in { "orders.status" = "3 means refunded" }')]
 # ssh hands the name to a shell in ProxyJump and ProxyCommand, and would take one with a leading dash for an option.
 _SshHost = Annotated[
     str,
@@ -35,6 +36,8 @@ _SshHost = Annotated[
 class ServerOptions(Keys, frozen=True):
     """The keys at the top of the settings file, besides `limits` and `connections`. A new key is a new field."""
 
+    search_model: _Text = ""
+
 
 class ConnectionOptions(Keys, frozen=True):
     """The keys of one connection, besides `url` and the limits. A new key is a new field."""
@@ -43,6 +46,7 @@ class ConnectionOptions(Keys, frozen=True):
     password_env: _Variable = ""
     password_command: _Command = ()
     ssh: _SshHost = ""
+    notes: _Notes = {}  # noqa: RUF012 (msgspec copies it)
 
     @property
     def password_words(self) -> Sequence[str]:
@@ -73,6 +77,8 @@ class ConnectionSettings:
 class Settings:
     connections: tuple[ConnectionSettings, ...]
     options: ServerOptions = field(default_factory=ServerOptions)
+    # Where a relative path in `options` starts.
+    folder: Path = field(default_factory=Path.cwd)
 
     def __post_init__(self) -> None:
         seen = set()

@@ -37,6 +37,7 @@ class SettingsFile:
     options: ServerOptions
     limits: Limits
     connections: Mapping[str, ConnectionSettings]
+    folder: Path
 
 
 def read_settings_file(file: Path) -> SettingsFile:
@@ -63,7 +64,7 @@ def _read_document(document: Mapping[str, Any], folder: Path) -> SettingsFile:
         if name.lower() in connections:
             raise BadKeyError(path, f"two connections are named {name!r}, letter case aside")
         connections[name.lower()] = _read_connection(read_value(table, _Table, path), path, limits, folder)
-    return SettingsFile(options, limits, {each.name: each for each in connections.values()})
+    return SettingsFile(options, limits, {each.name: each for each in connections.values()}, folder)
 
 
 def _read_connection(table: Mapping[str, Any], path: KeyPath, shared: Limits, folder: Path) -> ConnectionSettings:

@@ -2,7 +2,6 @@
 
 import json
 import os
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -15,6 +14,7 @@ from dbloupe.config.keys import Keys, read_keys, read_value
 from dbloupe.config.limits import Limits
 from dbloupe.config.settings import ConnectionOptions, ConnectionSettings, connection_settings, find_name
 from dbloupe.config.text_file import LARGEST_BYTES, read_text
+from dbloupe.config.whole_file import replace_file
 from dbloupe.model.errors import SettingsError
 
 _VERSION = 1
@@ -119,13 +119,4 @@ def _each_key_once(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 def _replace(file: Path, content: bytes) -> None:
     if len(content) > LARGEST_BYTES:
         raise SettingsError(f"{file} would grow past {LARGEST_BYTES:,} bytes, so nothing was saved")
-    # mkstemp makes the file with mode 0600, whatever the umask allows.
-    descriptor, draft = tempfile.mkstemp(dir=file.parent, prefix=file.name, suffix=".tmp")
-    try:
-        with os.fdopen(descriptor, "wb") as opened:
-            opened.write(content)
-            opened.flush()
-            os.fsync(descriptor)
-        Path(draft).replace(file)
-    finally:
-        Path(draft).unlink(missing_ok=True)
+    replace_file(file, content)

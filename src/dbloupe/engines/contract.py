@@ -12,6 +12,7 @@ from dbloupe.config.url import Host, Url
 from dbloupe.engines.dialect import Dialect
 from dbloupe.model.catalog import ServerInfo, Table, TableDetail, TableName
 from dbloupe.model.deadline import Deadline
+from dbloupe.model.diagnosis import Diagnosis
 from dbloupe.model.results import Cursor, Plan
 from dbloupe.model.statement import Mention, Statement, StoredCode
 
@@ -29,6 +30,8 @@ class Capabilities:
     plan_modes: tuple[str, ...] = ()
     # System schemas whose tables SQL finds by their bare names, though listings leave them out.
     implicit_schemas: tuple[str, ...] = ()
+    # Whether `Catalog.diagnose` can tell anything.
+    diagnoses: bool = False
     # How long an unused session stays open.
     idle_seconds: float = 300
 
@@ -85,6 +88,10 @@ class Catalog(ABC):
     def objects(self, kind: str, schema: str | None) -> Listing:
         raise NotImplementedError(f"{kind} is declared in object_kinds, but not listed")
 
+    def diagnose(self, topic: str) -> Diagnosis:
+        """One of `TOPICS`, worst first."""
+        return Diagnosis()
+
 
 class Session(ABC):
     """One open connection. All but `cancel` is called on one thread, and every failure is a `LoupeError`."""
@@ -122,6 +129,10 @@ class Session(ABC):
     def stored_code(self, mentions: Collection[Mention]) -> Iterable[StoredCode]:
         """What these names may run that the statement's text does not show."""
         return ()
+
+    def try_index(self, statement: Statement, table: TableName, columns: Sequence[str]) -> tuple[float, float] | None:
+        """The query's cost without and with such an index, where the engine can tell without building it."""
+        return None
 
     def fetch(self, sql: str, *values: object) -> list[Any]:
         """All rows of a statement that the engine wrote itself, with `?` for each value."""

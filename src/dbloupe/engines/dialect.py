@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from functools import cached_property
 
+from dbloupe.engines.phrasebook import Phrasebook
 from dbloupe.model.catalog import TableName
 
 NON_ASCII = r"\x80-\U0010ffff"
@@ -115,6 +116,7 @@ class Dialect:
     # Functions that a stored function may call although a statement may not.
     harmless_when_stored: frozenset[str] = frozenset()
     name_quotes: tuple[str, str] = ('"', '"')
+    phrasebook: Phrasebook = field(default_factory=Phrasebook)
 
     def quote(self, name: str) -> str:
         opening, closing = self.name_quotes

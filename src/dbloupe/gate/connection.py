@@ -7,8 +7,10 @@ from typing import Self
 from dbloupe.config.settings import ConnectionSettings, Settings
 from dbloupe.engines import engine_for
 from dbloupe.gate.connector import Connector
+from dbloupe.gate.notes import Notes
 from dbloupe.gate.pool import Pool
-from dbloupe.gate.visit import Visit
+from dbloupe.gate.schema_cache import SchemaCache
+from dbloupe.gate.visit import Terms, Visit
 from dbloupe.gate.worker import T
 from dbloupe.model.deadline import Deadline
 from dbloupe.model.errors import ErrorKind, LoupeError, SettingsError, did_you_mean
@@ -35,18 +37,22 @@ class Connection:
         self.dialect = engine.dialect
         self.capabilities = engine.capabilities
         self._pool = Pool(self._connector.connect, self.limits, engine.capabilities.idle_seconds)
+        notes, schema_cache = Notes(settings.options.notes), SchemaCache(self.limits.schema_cache_seconds)
+        self._terms = Terms(self.dialect, self.capabilities, self.limits, notes, schema_cache)
 
     @property
     def access(self) -> str:
         return "read-only" if self.capabilities.own_lock else "read-only (by the guard alone)"
 
-    async def visit(self, work: Callable[[Visit], T]) -> T:
+    @property
+    def diagnoses(self) -> bool:
+        return self.capabilities.diagnoses
+
+    async def visit(self, work: Callable[[Visit], T], seconds: float | None = None) -> T:
         """Run `work` on a worker thread, within the time limit. It is run again if it meets a stale connection."""
-        deadline = Deadline(self.limits.timeout)
+        deadline = Deadline(self.limits.timeout if seconds is None else seconds)
         try:
-            return await self._pool.run(
-                lambda session: work(Visit(session, self.dialect, self.capabilities, self.limits)), deadline
-            )
+            return await self._pool.run(lambda session: work(Visit(session, self._terms, deadline)), deadline)
         except LoupeError as error:
             if error.kind is ErrorKind.TIMEOUT and deadline.seconds_left < _CLOCKS_MAY_DIFFER_SECONDS:
                 raise self._timed_out() from None
@@ -70,6 +76,7 @@ class Connection:
 
 class Connections:
     def __init__(self, settings: Settings) -> None:
+        self.settings = settings
         secret_variables = {"DBLOUPE_URL", *(each.options.password_env for each in settings.connections)}
         self._by_name = {each.name.casefold(): Connection(each, secret_variables) for each in settings.connections}
 

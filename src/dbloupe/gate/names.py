@@ -1,11 +1,12 @@
 """From a name as an assistant writes it to the table or schema that it means."""
 
 from collections.abc import Callable, Sequence
+from operator import attrgetter
 from typing import TypeVar
 
 from dbloupe.engines import Dialect
 from dbloupe.guard.lexer import name_of, tokenize
-from dbloupe.model.catalog import Table
+from dbloupe.model.catalog import Column, Table, TableDetail
 from dbloupe.model.errors import ErrorKind, LoupeError, did_you_mean
 
 T = TypeVar("T")
@@ -32,6 +33,14 @@ def find_table(text: str, tables: Sequence[Table], dialect: Dialect) -> Table:
     spellings = (dialect.spell_table(table.name) for table in tables if not table.part_of)
     advice = did_you_mean(text, spellings) or "list_objects shows the tables."
     raise LoupeError(ErrorKind.UNKNOWN_TABLE, f"there is no table named {text!r}", advice)
+
+
+def find_column(text: str, table: TableDetail, dialect: Dialect) -> Column:
+    if len(found := _best(text, table.columns, attrgetter("name"), dialect)) == 1:
+        return found[0]
+    names = (dialect.spell(column.name) for column in table.columns)
+    message = f"{dialect.spell_table(table.table.name)} has no column named {text!r}"
+    raise LoupeError(ErrorKind.UNKNOWN_COLUMN, message, did_you_mean(text, names) or "describe_tables shows them.")
 
 
 def find_schema(text: str, schemas: Sequence[str], dialect: Dialect) -> str | None:

@@ -2,30 +2,52 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from dbloupe.config.limits import Limits
 from dbloupe.engines import Capabilities, Catalog, Dialect, Listing, Session
 from dbloupe.gate.budget import take_rows
 from dbloupe.gate.names import find_schema, find_table, split_table_name
+from dbloupe.gate.notes import Notes
+from dbloupe.gate.schema_cache import SchemaCache, Snapshot
 from dbloupe.guard.effects import check_stored_code
 from dbloupe.guard.read import CheckedRead, check_read
-from dbloupe.model.catalog import ServerInfo, Table, TableDetail
+from dbloupe.model.catalog import ServerInfo, Table, TableDetail, TableName
+from dbloupe.model.deadline import Deadline
+from dbloupe.model.diagnosis import Diagnosis
 from dbloupe.model.errors import ErrorKind, LoupeError, did_you_mean
 from dbloupe.model.results import Cursor, Plan, Rows
+
+
+@dataclass(frozen=True)
+class Terms:
+    """What all visits to one connection share."""
+
+    dialect: Dialect
+    capabilities: Capabilities
+    limits: Limits
+    notes: Notes
+    schema_cache: SchemaCache
 
 
 class Visit:
     """Its methods block, so it is only ever handed to code on a worker thread."""
 
-    def __init__(
-        self, session: Callable[[], Session], dialect: Dialect, capabilities: Capabilities, limits: Limits
-    ) -> None:
+    # Whether a table's name in a query reaches the table itself, as a sampling clause needs.
+    may_sample = True
+
+    def __init__(self, session: Callable[[], Session], terms: Terms, deadline: Deadline) -> None:
         self._session = session
+        self._terms = terms
+        self._deadline = deadline
         self._listed: dict[str | None, Sequence[Table]] = {}
-        self.dialect = dialect
-        self.capabilities = capabilities
-        self.limits = limits
+        self.dialect = terms.dialect
+        self.capabilities = terms.capabilities
+        self.limits = terms.limits
+
+    @property
+    def seconds_left(self) -> float:
+        return self._deadline.seconds_left
 
     def query(self, sql: str, params: Mapping[str, object], max_rows: int | None = None) -> Rows:
         """`max_rows` can only lower the connection's limit."""
@@ -48,6 +70,15 @@ class Visit:
         if checked.query is None:
             raise LoupeError(ErrorKind.INVALID_ARGUMENT, "only a query has a plan", "Run this statement with query.")
         return self._session().explain(checked.query, analyze=analyze or checked.asks_to_analyze, mode=mode)
+
+    def try_index(
+        self, sql: str, params: Mapping[str, object], table: TableName, columns: Sequence[str]
+    ) -> tuple[float, float] | None:
+        query = self._check(sql, params).query
+        return self._session().try_index(query, table, columns) if query else None
+
+    def diagnose(self, topic: str) -> Diagnosis:
+        return self._catalog.diagnose(topic)
 
     def server_info(self) -> ServerInfo:
         return self._catalog.server_info()
@@ -77,16 +108,25 @@ class Visit:
         """With the comments too, on engines where those cost a query each."""
         estimates, comments = self._catalog.estimate_rows(tables), self._catalog.comments(tables)
         return [
-            replace(
-                table,
-                estimated_rows=estimates.get(table.name, table.estimated_rows),
-                comment=comments.get(table.name, table.comment),
+            self._terms.notes.on_table(
+                replace(
+                    table,
+                    estimated_rows=estimates.get(table.name, table.estimated_rows),
+                    comment=comments.get(table.name, table.comment),
+                )
             )
             for table in tables
         ]
 
     def details(self, tables: Sequence[Table]) -> Sequence[TableDetail]:
-        return self._catalog.details(tables)
+        return [self._terms.notes.on_detail(detail) for detail in self._catalog.details(tables)]
+
+    def detail(self, name: str) -> TableDetail:
+        return self.details(self.with_row_estimates([self.table(name)]))[0]
+
+    def snapshot(self) -> Snapshot:
+        """Every table's details. Unlike all else here, it may lag by schema_cache_seconds."""
+        return self._terms.schema_cache.snapshot(self)
 
     def fingerprint(self, *, thorough: bool) -> object:
         return self._catalog.fingerprint(thorough=thorough)

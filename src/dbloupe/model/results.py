@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from enum import Enum, auto
 
 import msgspec
 
@@ -31,6 +32,29 @@ class Rows(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     rows: Sequence[Sequence[Value]]
 
 
+class Work(Enum):
+    # Reads every row of a table.
+    SCAN = auto()
+    # Pairs every row of one input with every row of another.
+    CROSS_JOIN = auto()
+    OTHER = auto()
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    """One step of a plan, in terms that all engines share. Rows are those that it passes on; None if unknown."""
+
+    work: Work
+    # For a scan, the table or its alias. Else whatever the plan calls the step.
+    name: str
+    # The condition that a scan applies, as SQL. Empty if it has none; None if the plan does not say.
+    condition: str | None = None
+    estimated_rows: float | None = None
+    actual_rows: float | None = None
+    spilled: bool = False
+
+
 @dataclass(frozen=True, slots=True)
 class Plan:
     text: str
+    steps: Sequence[Step] = ()

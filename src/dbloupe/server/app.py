@@ -6,7 +6,9 @@ from mcp import types
 from mcp.server import Server, ServerRequestContext
 
 from dbloupe import __version__
+from dbloupe.server.completion import complete
 from dbloupe.server.instructions import instructions
+from dbloupe.server.prompts import get_prompt, list_prompts
 from dbloupe.server.resources import list_resources, list_templates, read_resource
 from dbloupe.tools.tool import Tool
 from dbloupe.tools.toolbox import Toolbox
@@ -32,6 +34,18 @@ def build_server(toolbox: Toolbox) -> Server[Any]:
     async def on_read_resource(context: Context, read: types.ReadResourceRequestParams) -> types.ReadResourceResult:
         return types.ReadResourceResult(contents=[await read_resource(toolbox, read.uri)])
 
+    async def on_list_prompts(context: Context, page: Page) -> types.ListPromptsResult:
+        return types.ListPromptsResult(prompts=list_prompts(toolbox))
+
+    async def on_get_prompt(context: Context, get: types.GetPromptRequestParams) -> types.GetPromptResult:
+        return get_prompt(toolbox, get.name, get.arguments or {})
+
+    async def on_completion(context: Context, asked: types.CompleteRequestParams) -> types.CompleteResult:
+        others = (asked.context and asked.context.arguments) or {}
+        return types.CompleteResult(
+            completion=await complete(toolbox, asked.argument.name, asked.argument.value, others)
+        )
+
     return Server(
         "dbloupe",
         version=__version__,
@@ -41,6 +55,9 @@ def build_server(toolbox: Toolbox) -> Server[Any]:
         on_list_resources=on_list_resources,
         on_list_resource_templates=on_list_resource_templates,
         on_read_resource=on_read_resource,
+        on_list_prompts=on_list_prompts,
+        on_get_prompt=on_get_prompt,
+        on_completion=on_completion,
     )
 
 

@@ -16,7 +16,7 @@ def instructions(connections: Connections) -> str:
     )
     return (
         f"Read-only access to SQL databases: {', '.join(named)}.\n"
-        "Find tables with list_objects, read their columns and keys with describe_tables, then query. "
+        "Pass the question to search_schema for tables and joins, check how text is spelt with find_value, then query. "
         "Send one statement a call, in the engine's own dialect, with values as :name and params. "
         "Writes, locks, settings and server files are refused.\n"
         f"A reply from {first.name} holds at most {limits.max_rows} rows and {limits.max_bytes} bytes, "

@@ -1,6 +1,10 @@
 """The `query` tool."""
 
+from msgspec.structs import replace
+
+from dbloupe.explore.advice import note_on_nothing_found, with_advice
 from dbloupe.model.results import Rows
+from dbloupe.model.values import json_size
 from dbloupe.tools.arguments import Argument
 from dbloupe.tools.tool import Call, Tool
 
@@ -9,10 +13,12 @@ PARAMS = Argument("params", "object", "Values for :name placeholders")
 
 
 async def _query(call: Call) -> Rows:
-    given = call.arguments
-    return await call.connection.visit(
-        lambda visit: visit.query(given["sql"], given.get("params", {}), given.get("max_rows"))
-    )
+    sql, params, connection = call.arguments["sql"], call.arguments.get("params", {}), call.connection
+    rows = await with_advice(connection, sql, lambda visit: visit.query(sql, params, call.arguments.get("max_rows")))
+    if "find_value" in call.offered and (note := note_on_nothing_found(rows, sql, params, connection.dialect)):
+        noted = replace(rows, note=f"{rows.note or ''} {note}".strip())
+        return noted if json_size(noted) <= connection.limits.max_bytes else rows
+    return rows
 
 
 QUERY = Tool(

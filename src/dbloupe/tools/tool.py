@@ -1,6 +1,6 @@
 """What a tool is."""
 
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,6 +15,8 @@ class Call:
     connections: Connections
     # Checked and converted. One that was not given is absent.
     arguments: Mapping[str, Any]
+    # The tools that a note may point to.
+    offered: Collection[str]
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,6 +28,8 @@ class Tool:
     run: Callable[[Call], Awaitable[object]]
     takes_connection: bool = True
     read_only: bool = True
+    # A tool is listed only if some connection offers it.
+    offered_by: Callable[[Connection], bool] = lambda connection: True
 
     @property
     def input_schema(self) -> dict[str, Any]:

@@ -52,6 +52,8 @@ def parameter(typed):
             return truth
         case {"type": 5, "floatValue": float() | "NaN" | "Infinity" | "-Infinity" as number}:
             return float(number)
+        case {"type": 7, "bytesValue": str(encoded)}:
+            return base64.b64decode(encoded)
         case {"type": 12, "strValue": str(digits)}:
             return Decimal(digits)
         case {"type": 10, "arrayElementType": int(element), "arrayValues": list(elements)}:

@@ -1,5 +1,6 @@
 """CamusDB's tokens and its reading statements."""
 
+from dbloupe.engines.camusdb.phrasebook import PHRASEBOOK
 from dbloupe.engines.dialect import (
     DOLLAR_QUOTED,
     DOLLAR_TAG,
@@ -47,6 +48,7 @@ DIALECT = Dialect(
             rf"(?!{DOLLAR_TAG})\$|\\|[^ -~\t\n\r\f\v]": "is no part of CamusDB's SQL outside 'strings' and `names`",
         },
     ),
+    phrasebook=PHRASEBOOK,
     statements={
         "SELECT": Form.QUERY,
         "WITH": Form.WITH,

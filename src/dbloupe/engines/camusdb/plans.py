@@ -1,13 +1,15 @@
 """CamusDB's plans: a row for each step, parents first."""
 
+import re
 from collections.abc import Mapping
 
 from dbloupe.engines.contract import Session
 from dbloupe.model.errors import ErrorKind, LoupeError
-from dbloupe.model.results import Plan
+from dbloupe.model.results import Plan, Step, Work
 from dbloupe.model.statement import Statement
 
 MODES = {"plan": "EXPLAIN ", "logical": "EXPLAIN (LOGICAL) ", "physical": "EXPLAIN (PHYSICAL) "}
+_TABLE = re.compile(r"\btable=(\w+)")
 # The trace of an estimate is a JSON document for each step, and longer than the whole plan.
 _NOT_FIGURES = frozenset({"stage", "node", "detail", "estimate_trace"})
 
@@ -18,7 +20,8 @@ def explain(session: Session, statement: Statement, *, analyze: bool, mode: str 
     with session.read(statement.with_prefix("EXPLAIN (ANALYZE) " if analyze else MODES[mode or "plan"])) as cursor:
         steps = [dict(zip(cursor.columns, row, strict=True)) for row in cursor.rows]
     stages = dict.fromkeys(f"{step['stage']}:" for step in steps if step.get("stage"))
-    return Plan("\n".join([*stages, *map(_line, steps)]))
+    scanned = (_TABLE.search(str(step.get("detail"))) for step in steps if step.get("node") == "table-scan")
+    return Plan("\n".join([*stages, *map(_line, steps)]), [Step(Work.SCAN, table[1]) for table in scanned if table])
 
 
 def _line(step: Mapping[str, object]) -> str:

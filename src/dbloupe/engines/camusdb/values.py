@@ -100,6 +100,8 @@ def parameter(value: object) -> dict[str, object]:
             return {"type": Type.FLOAT64, "floatValue": value if math.isfinite(value) else exact(value)}
         case str():
             return {"type": Type.STRING, "strValue": value}
+        case bytes():
+            return {"type": Type.BYTES, "bytesValue": base64.b64encode(value).decode()}
         case list() if not any(isinstance(item, list | dict) for item in value):
             return _array(value)
     return {"type": Type.JSONB, "strValue": _json(value)}

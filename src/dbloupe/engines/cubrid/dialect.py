@@ -1,5 +1,6 @@
 """CUBRID's SQL, as the guard needs to know it. Nothing on the server stops what these rules let through."""
 
+from dbloupe.engines.cubrid.phrasebook import PHRASEBOOK
 from dbloupe.engines.dialect import (
     BACKTICKED,
     DOUBLE_QUOTED,
@@ -82,6 +83,7 @@ _READS_A_FILE = "reads a file on the database's host"
 
 DIALECT = Dialect(
     lexicon=_LEXICON,
+    phrasebook=PHRASEBOOK,
     statements={
         **dict.fromkeys(("SELECT", "VALUES", "VALUE"), Form.QUERY),
         "WITH": Form.WITH,

@@ -25,6 +25,8 @@ def literal(value: object) -> str:
             return repr(value)
         case str() if "\0" not in value:
             return "'" + value.replace("'", "''") + "'"
+        case bytes():
+            return f"X'{value.hex()}'"
         case list() | tuple():
             return "{" + literals(value) + "}"
         case dict():

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from dbloupe.engines.contract import Catalog, Listing, Session
@@ -15,8 +16,9 @@ _SYSTEM_SCHEMAS = ("information_schema", "pg_catalog")
 
 
 class DuckDBCatalog(Catalog):
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: Session, file: Path) -> None:
         self._session = session
+        self._file = file
 
     def server_info(self) -> ServerInfo:
         [(version,)] = self._session.fetch("SELECT library_version FROM system.main.pragma_version()")
@@ -63,6 +65,11 @@ class DuckDBCatalog(Catalog):
 
     def ddl(self, table: Table) -> str:
         return "\n".join(sql.strip() for (sql,) in self._session.fetch(catalog_sql.DDL, table.handle))
+
+    def fingerprint(self, *, thorough: bool) -> object:
+        """Nothing changes without a write to the file or to its log."""
+        files = self._file, self._file.with_name(self._file.name + ".wal")
+        return [(status.st_mtime_ns, status.st_size) for status in map(Path.stat, filter(Path.exists, files))]
 
     def objects(self, kind: str, schema: str | None) -> Listing:
         wanted = self._wanted(schema)

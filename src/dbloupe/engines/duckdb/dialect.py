@@ -11,6 +11,7 @@ from dbloupe.engines.dialect import (
     Lexicon,
     words,
 )
+from dbloupe.engines.duckdb.phrasebook import PHRASEBOOK
 from dbloupe.model.catalog import TableName
 
 # DuckDB turns these into plain spaces before it reads a statement. That pass knows neither /* */ nor E'\'', so after
@@ -72,6 +73,7 @@ DIALECT = DuckDBDialect(
             rf"\$(?:{_LETTER}|[0-9])*+[{UNICODE_SPACES}]": "has a Unicode space after a $ (write a plain space)",
         },
     ),
+    phrasebook=PHRASEBOOK,
     statements={
         "SELECT": Form.QUERY,
         "WITH": Form.WITH,

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from dbloupe.engines.contract import Session
-from dbloupe.model.results import Plan
+from dbloupe.model.results import Plan, Step, Work
 from dbloupe.model.statement import Statement
 
 # Steps that belong to the EXPLAIN, or only pass columns on.
@@ -18,8 +18,19 @@ def explain(session: Session, statement: Statement, *, analyze: bool) -> Plan:
         [(_, text)] = cursor.rows
     plan = json.loads(str(text))
     if not analyze:
-        return Plan("\n".join(_lines(plan, 0)))
-    return Plan("\n".join([*_lines(plan["operator"], 0), f"Total: {plan['query']['total_time'] * 1000:.1f} ms"]))
+        return Plan("\n".join(_lines(plan, 0)), list(_steps(plan)))
+    total = f"Total: {plan['query']['total_time'] * 1000:.1f} ms"
+    return Plan("\n".join([*_lines(plan["operator"], 0), total]), list(_steps(plan["operator"])))
+
+
+def _steps(nodes: list[dict[str, Any]]) -> Iterator[Step]:
+    """No scan is reported: reading whole columns is how DuckDB is meant to work, and an index rarely helps."""
+    for node in nodes:
+        if "JOIN" in node["name"] or node["name"] == "CROSS_PRODUCT":
+            estimate = node.get("extra_info", {}).get("Estimated Cardinality")
+            work = Work.CROSS_JOIN if node["name"] == "CROSS_PRODUCT" else Work.OTHER
+            yield Step(work, node["name"], "", estimate and float(estimate), node.get("intermediate_rows"))
+        yield from _steps(node.get("children", []))
 
 
 def _lines(steps: list[dict[str, Any]], depth: int) -> Iterator[str]:

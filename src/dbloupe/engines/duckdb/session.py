@@ -26,7 +26,7 @@ class DuckDBSession(Session):
         self._path = options.file
         self._file = hold(options, deadline)
         self._reading: duckdb.DuckDBPyConnection | None = None
-        self.catalog = DuckDBCatalog(self)
+        self.catalog = DuckDBCatalog(self, self._file.path)
 
     def read(self, statement: Statement, enough_rows: int | None = None) -> AbstractContextManager[Cursor]:
         return self.preview(statement, enough_rows, None)

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 
 from dbloupe.engines.dialect import DOUBLE_QUOTED, NON_ASCII, SINGLE_QUOTED, Dialect, Form, Lexicon, words
+from dbloupe.engines.hana.phrasebook import PHRASEBOOK
 
 _ROW_LOCK = "locks rows against writers"
 
@@ -25,6 +26,7 @@ DIALECT = Dialect(
         },
         fold=str.upper,
     ),
+    phrasebook=PHRASEBOOK,
     statements={
         "SELECT": Form.QUERY,
         "WITH": Form.WITH,

@@ -10,12 +10,12 @@ from itertools import islice
 from typing import Any
 
 from dbloupe.engines.contract import Session
-from dbloupe.engines.hana.dialect import first_word, tokens_of
+from dbloupe.engines.hana.dialect import DIALECT, first_word, tokens_of
 from dbloupe.engines.hana.link import Link
 from dbloupe.engines.hana.values import parameters
 from dbloupe.model.deadline import Deadline
 from dbloupe.model.errors import ErrorKind, LoupeError
-from dbloupe.model.results import Plan
+from dbloupe.model.results import Plan, Step, Work
 from dbloupe.model.statement import Statement
 
 COLUMNS = {
@@ -82,7 +82,15 @@ def explain(session: Session, statement: Statement, rows: Sequence[Sequence[Any]
             count = sum(1 for _ in cursor.rows)
         milliseconds = (time.monotonic() - started) * 1000
         lines.append(f"Ran in {milliseconds:.1f} ms and gave {count} rows. The figures above are estimates.")
-    return Plan("\n".join(lines))
+    return Plan("\n".join(lines), [step for row in rows for step in _steps(row[1], row[2], row[5], row[7])])
+
+
+def _steps(operator: str, details: str | None, table: str | None, rows: float | None) -> Iterator[Step]:
+    """Only the row store's scans are reported. The column store is built to scan."""
+    if operator.strip() == "TABLE SCAN" and table:
+        yield Step(Work.SCAN, DIALECT.quote(table), (details or "").partition("CONDITION:")[2], rows)
+    elif "NESTED LOOP JOIN" in operator and "JOIN CONDITION" not in (details or ""):
+        yield Step(Work.CROSS_JOIN, operator.strip(), estimated_rows=rows)
 
 
 def _line(

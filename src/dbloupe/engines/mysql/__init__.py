@@ -16,6 +16,7 @@ class MySQL(Engine):
     capabilities = Capabilities(
         own_lock="a read-only session, one statement to a message",
         object_kinds=("schemas", "databases", "indexes", "sequences", "routines", "triggers"),
+        diagnoses=True,
     )
     default_port = DEFAULT_PORT
 

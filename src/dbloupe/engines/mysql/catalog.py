@@ -9,9 +9,11 @@ from typing import Any
 from dbloupe.engines.contract import Catalog, Listing, Session
 from dbloupe.engines.mysql import catalog_sql as sql
 from dbloupe.engines.mysql import definitions
+from dbloupe.engines.mysql.diagnosis import diagnose
 from dbloupe.engines.mysql.dialect import DIALECT
 from dbloupe.engines.mysql.server import Server
 from dbloupe.model.catalog import ForeignKey, Index, ServerInfo, Table, TableDetail, TableName
+from dbloupe.model.diagnosis import Diagnosis
 from dbloupe.model.errors import ErrorKind, LoupeError
 
 _PARTITIONED = "partitioned table"
@@ -101,6 +103,12 @@ class MySQLCatalog(Catalog):
             "triggers": self._list_triggers,
         }
         return listings[kind](schema)
+
+    def fingerprint(self, *, thorough: bool) -> object:
+        return None if thorough else self._fetch(sql.FINGERPRINT, self._scope(None))
+
+    def diagnose(self, topic: str) -> Diagnosis:
+        return diagnose(topic, self._server, self._fetch)
 
     def _list_indexes(self, schema: str | None) -> Listing:
         rows = []

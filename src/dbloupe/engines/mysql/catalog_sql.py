@@ -7,6 +7,8 @@ TABLES = """
 SELECT table_schema, table_name, table_type, table_comment, create_options FROM information_schema.tables
 WHERE table_schema IN (?)
 """
+# Names alone, which MariaDB can list without opening each table.
+FINGERPRINT = "SELECT count(*), sum(crc32(table_name)) FROM information_schema.tables WHERE table_schema IN (?)"
 
 # These take a database and some of its tables, and begin with the table's name.
 _OF_TABLES = "table_schema = ? AND table_name IN (?)"

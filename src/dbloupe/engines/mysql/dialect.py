@@ -14,6 +14,7 @@ from dbloupe.engines.dialect import (
     words,
 )
 from dbloupe.engines.mysql.keywords import RESERVED_EVERYWHERE, RESERVED_SOMEWHERE
+from dbloupe.engines.mysql.phrasebook import PHRASEBOOK
 
 # The two that move the end of a string, and the combined modes that would turn them on again.
 MODES_TURNED_OFF = words("NO_BACKSLASH_ESCAPES ANSI_QUOTES ANSI DB2 MAXDB MSSQL ORACLE POSTGRESQL")
@@ -65,6 +66,7 @@ class _MySQLDialect(Dialect):
 
 DIALECT: Dialect = _MySQLDialect(
     lexicon=lexicon_under(()),
+    phrasebook=PHRASEBOOK,
     statements={
         "SELECT": Form.QUERY,
         "WITH": Form.WITH,

@@ -23,6 +23,8 @@ def literal(value: object) -> str:
     """A list or an object is its JSON text."""
     if value is None or isinstance(value, int | float):
         return json_text(value)
+    if isinstance(value, bytes):
+        return f"X'{value.hex()}'"
     return f"'{escape_string(value if isinstance(value, str) else json_text(value))}'"
 
 

@@ -17,6 +17,7 @@ class PostgreSQL(Engine):
         own_lock="a read-only transaction, one statement to a message",
         object_kinds=("schemas", "databases", "indexes", "sequences", "routines", "triggers", "inheritance"),
         implicit_schemas=("pg_catalog",),
+        diagnoses=True,
     )
     default_port = 5432
 

@@ -7,8 +7,10 @@ from typing import Any
 
 from dbloupe.engines.contract import Catalog, Listing, Session
 from dbloupe.engines.postgresql import catalog_sql as sql
+from dbloupe.engines.postgresql.diagnosis import diagnose
 from dbloupe.engines.postgresql.dialect import DIALECT
 from dbloupe.model.catalog import Column, ForeignKey, Index, IndexKey, ServerInfo, Table, TableDetail, TableName
+from dbloupe.model.diagnosis import Diagnosis
 
 _KINDS = {"r": "table", "p": "partitioned table", "v": "view", "m": "materialized view", "f": "foreign table"}
 _ACTIONS = {"a": "no action", "r": "restrict", "c": "cascade", "n": "set null", "d": "set default"}
@@ -80,6 +82,9 @@ class PostgreSQLCatalog(Catalog):
         columns, query = sql.OBJECTS[kind]
         rows = self._fetch(query) if kind == "databases" else self._fetch(query, schema)
         return Listing(columns, [(DIALECT.spell_table(TableName(*row[:3])), *row[3:]) for row in rows])
+
+    def diagnose(self, topic: str) -> Diagnosis:
+        return diagnose(topic, self._fetch)
 
     def _by_table(self, query: str, oids: Sequence[int | None]) -> defaultdict[int | None, list[Any]]:
         grouped = defaultdict(list)

@@ -15,6 +15,7 @@ from dbloupe.engines.dialect import (
     strip_quotes,
     words,
 )
+from dbloupe.engines.postgresql.phrasebook import PHRASEBOOK
 
 _SPACE = r"[ \t\n\r\f\v]"
 _LINE_COMMENT = r"--[^\n\r]*+"
@@ -60,6 +61,7 @@ DIALECT = Dialect(
         unquote=_unquote,
         fold=ascii_lower,
     ),
+    phrasebook=PHRASEBOOK,
     statements={
         "SELECT": Form.QUERY,
         "WITH": Form.WITH,

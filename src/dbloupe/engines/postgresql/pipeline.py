@@ -6,6 +6,7 @@ the transaction and no statement is named, so nothing is left behind on a connec
 
 import selectors
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import psycopg
 from psycopg.pq import ExecStatus, TransactionStatus
@@ -26,6 +27,19 @@ _POLL_SECONDS = 0.5
 _COPYING = frozenset({ExecStatus.COPY_IN, ExecStatus.COPY_OUT, ExecStatus.COPY_BOTH})
 
 
+class Command(NamedTuple):
+    sql: str
+    # The type and the text of each.
+    parameters: Sequence[tuple[int, bytes | None]] = ()
+
+
+class Request(NamedTuple):
+    settings: Command
+    query: Command
+    # Undoes what no rollback does, before a pooler can give the connection to someone else.
+    afterwards: Command | None = None
+
+
 class Pipeline:
     def __init__(self, connection: psycopg.Connection) -> None:
         self._connection = connection
@@ -35,12 +49,10 @@ class Pipeline:
         self._syncs_awaited = 0
         self._pg.enter_pipeline_mode()
 
-    def run(
-        self, settings: bytes, sql: bytes, parameters: Sequence[tuple[int, bytes | None]], deadline: Deadline
-    ) -> Iterator[PGresult]:
+    def run(self, request: Request, deadline: Deadline) -> Iterator[PGresult]:
         """The statement's results, chunk by chunk. Call `finish` afterwards, however far they were read."""
         try:
-            self._begin(settings, sql, parameters, deadline)
+            self._begin(request, deadline)
         except LoupeError as error:
             # The server never got as far as the statement, so sending it again repeats nothing.
             raise StaleConnectionError(error.message) if error.kind is ErrorKind.CONNECTION else error from None
@@ -68,20 +80,20 @@ class Pipeline:
         self._selector.close()
         self._connection.close()
 
-    def _begin(
-        self, settings: bytes, sql: bytes, parameters: Sequence[tuple[int, bytes | None]], deadline: Deadline
-    ) -> None:
+    def _begin(self, request: Request, deadline: Deadline) -> None:
         pg = self._pg
         self._syncs_awaited = 2
         try:
             pg.send_query_params(b"BEGIN READ ONLY", None)
             # Being a query, this also fixes the snapshot, after which the transaction cannot be made writable.
-            pg.send_query_params(settings, None)
+            self._send(request.settings)
             pg.send_flush_request()
-            pg.send_query_params(sql, [text for _, text in parameters], [oid for oid, _ in parameters])
+            self._send(request.query)
             pg.pipeline_sync()
             # An error skips all that follows up to a sync, so the ROLLBACK needs one of its own.
             pg.send_query_params(b"ROLLBACK", None)
+            if request.afterwards:
+                self._send(request.afterwards)
             pg.pipeline_sync()
             self._send_rest(deadline)
         except psycopg.Error as error:
@@ -89,6 +101,10 @@ class Pipeline:
         for _ in ("BEGIN", "settings"):
             for _ in self._results(deadline):
                 pass
+
+    def _send(self, command: Command) -> None:
+        types, texts = [oid for oid, _ in command.parameters], [text for _, text in command.parameters]
+        self._pg.send_query_params(command.sql.encode(), texts, types)
 
     def _send_rest(self, deadline: Deadline) -> None:
         while self._pg.flush():

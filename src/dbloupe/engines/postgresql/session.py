@@ -13,10 +13,12 @@ from psycopg.pq.abc import PGresult
 from dbloupe.engines.contract import Session
 from dbloupe.engines.postgresql import values
 from dbloupe.engines.postgresql.catalog import PostgreSQLCatalog
+from dbloupe.engines.postgresql.dialect import DIALECT
 from dbloupe.engines.postgresql.errors import UntypedParameterError, connect_error
 from dbloupe.engines.postgresql.functions import functions_behind
-from dbloupe.engines.postgresql.pipeline import Pipeline
-from dbloupe.engines.postgresql.plans import explain
+from dbloupe.engines.postgresql.pipeline import Command, Pipeline, Request
+from dbloupe.engines.postgresql.plans import cost_of, explain
+from dbloupe.model.catalog import TableName
 from dbloupe.model.deadline import Deadline
 from dbloupe.model.errors import LoupeError
 from dbloupe.model.results import Cursor, Plan
@@ -31,6 +33,7 @@ _SETTINGS = {
 }
 # Lets the server notice that dbloupe was killed. It needs PostgreSQL 14, and not on Windows.
 _WATCH_CLIENT = {"client_connection_check_interval": "1000"}
+_HYPOPG_SCHEMA = "SELECT extnamespace::regnamespace::text FROM pg_catalog.pg_extension WHERE extname = 'hypopg'"
 
 
 class PostgreSQLSession(Session):
@@ -44,6 +47,8 @@ class PostgreSQLSession(Session):
         self._pipeline = Pipeline(self._connection)
         self._types = values.Types(self._connection.adapters)
         self._settings = _set_locally(_SETTINGS)
+        # While an index is being tried: hypopg's schema, and the index's definition.
+        self._imagined: tuple[str, str] | None = None
         try:
             self._learn_types(Statement.of(values.TYPES_OF_NO_TABLE))
         except LoupeError:
@@ -70,6 +75,17 @@ class PostgreSQLSession(Session):
     def explain(self, statement: Statement, *, analyze: bool, mode: str | None) -> Plan:
         return explain(self, statement, analyze=analyze)
 
+    def try_index(self, statement: Statement, table: TableName, columns: Sequence[str]) -> tuple[float, float] | None:
+        if not (found := self.fetch(_HYPOPG_SCHEMA)):
+            return None
+        before = self._cost(statement)
+        keys = ", ".join(map(DIALECT.quote, columns))
+        self._imagined = found[0][0], f"CREATE INDEX ON {DIALECT.spell_table(table)} ({keys})"
+        try:
+            return before, self._cost(statement)
+        finally:
+            self._imagined = None
+
     def stored_code(self, mentions: Collection[Mention]) -> Iterable[StoredCode]:
         return functions_behind(self, mentions)
 
@@ -89,12 +105,13 @@ class PostgreSQLSession(Session):
         """A string parameter takes its type from its place, as a literal does; where that says nothing, it is text."""
         self.deadline.check()
         timeout = _set_locally({"statement_timeout": str(self.deadline.milliseconds_left)})
-        # A parameter has one type for all its uses, and a null has none of its own to offer.
-        sql = statement.render(lambda slot: "NULL " if statement.values[slot] is None else f"${slot + 1}")
-        parameters = [values.parameter(value, type_of_strings) for value in statement.values]
-        results = self._pipeline.run(
-            f"SELECT {timeout}, {self._settings}".encode(), sql.encode(), parameters, self.deadline
-        )
+        settings, afterwards = Statement.of(f"SELECT {timeout}, {self._settings}"), None
+        if self._imagined:
+            schema, definition = self._imagined
+            settings = Statement.of(f"{settings.render()}, {schema}.hypopg_create_index(?)", definition)
+            afterwards = Command(f"SELECT {schema}.hypopg_reset()")
+        request = Request(values.command(settings), values.command(statement, type_of_strings), afterwards)
+        results = self._pipeline.run(request, self.deadline)
         try:
             return next(results), results
         except UntypedParameterError:
@@ -102,6 +119,10 @@ class PostgreSQLSession(Session):
                 raise
         self._pipeline.finish()
         return self._start(statement, values.TEXT_TYPE)
+
+    def _cost(self, statement: Statement) -> float:
+        with self.read(statement.with_prefix("EXPLAIN ")) as cursor:
+            return cost_of(next(iter(cursor.rows))[0])
 
     def _rows(self, first: PGresult, rest: Iterator[PGresult]) -> Iterator[Sequence[object]]:
         loader = Transformer(self._connection)

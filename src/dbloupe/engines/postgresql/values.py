@@ -17,7 +17,9 @@ from psycopg.types.bool import BoolLoader
 from psycopg.types.numeric import FloatLoader, IntLoader
 from psycopg.types.string import ByteaLoader, TextLoader
 
+from dbloupe.engines.postgresql.pipeline import Command
 from dbloupe.model.errors import ErrorKind, LoupeError
+from dbloupe.model.statement import Statement
 from dbloupe.model.values import json_text
 
 # As a parameter's type it lets the server decide, as for a quoted literal. As a loader's, it stands for all others.
@@ -85,10 +87,18 @@ class Types:
         return [self._names.get(oid, "unknown") for oid in oids]
 
 
-def parameter(value: object, type_of_strings: int) -> tuple[int, bytes | None]:
+def command(statement: Statement, type_of_strings: int = ANY_TYPE) -> Command:
+    # A parameter has one type for all its uses, and a null has none of its own to offer.
+    sql = statement.render(lambda slot: "NULL " if statement.values[slot] is None else f"${slot + 1}")
+    return Command(sql, [_parameter(value, type_of_strings) for value in statement.values])
+
+
+def _parameter(value: object, type_of_strings: int) -> tuple[int, bytes | None]:
     """A value's type and text. A number gets the type that the same literal would."""
     if value is None:
         return TEXT_TYPE, None
+    if isinstance(value, bytes):
+        return _oid("bytea"), rb"\x" + value.hex().encode()
     text = _array_text(value) if isinstance(value, list) else value if isinstance(value, str) else json_text(value)
     if "\0" in text:
         raise LoupeError(ErrorKind.INVALID_ARGUMENT, "a value in params holds NUL, which PostgreSQL's text cannot")

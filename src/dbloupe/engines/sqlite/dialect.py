@@ -1,6 +1,7 @@
 """SQLite's tokens and its reading statements."""
 
 from dbloupe.engines.dialect import BACKTICKED, DOUBLE_QUOTED, NON_ASCII, SINGLE_QUOTED, Dialect, Form, Lexicon, words
+from dbloupe.engines.sqlite.phrasebook import PHRASEBOOK
 
 _NAME_CHARACTER = rf"[A-Za-z0-9_${NON_ASCII}]"
 
@@ -35,6 +36,7 @@ DIALECT = Dialect(
             )
         },
     ),
+    phrasebook=PHRASEBOOK,
     statements={
         "SELECT": Form.QUERY,
         "WITH": Form.WITH,

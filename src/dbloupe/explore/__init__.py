@@ -1,0 +1,1 @@
+"""Understanding a database: each operation is built once, over a `Visit`, for every engine."""

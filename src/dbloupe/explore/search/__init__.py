@@ -1,0 +1,1 @@
+"""From a question to the tables that answer it."""

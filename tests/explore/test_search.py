@@ -1,0 +1,141 @@
+"""From a question to tables, by words."""
+
+import json
+
+import pytest
+
+from tests.support.assistant import in_process
+from tests.support.settings import config
+from tests.support.sqlite import run_script
+
+ODD_NAMES = """
+CREATE TABLE HTTPRequestLog (id INTEGER PRIMARY KEY, statusCode INT);
+CREATE TABLE dept (id INTEGER PRIMARY KEY, mgr TEXT);
+CREATE TABLE people (id INTEGER PRIMARY KEY, dept_id INT);
+CREATE TABLE timesheets (id INTEGER PRIMARY KEY, hours INT);
+CREATE TABLE "고객주문" ("배송지" TEXT);
+CREATE TABLE "库存记录" ("数量" INT);
+CREATE TABLE "сотрудники" ("зарплата" INT);
+CREATE TABLE "crèmerie" (id INT);
+CREATE TABLE t17 ( -- Parcels that the carrier lost
+    c1 INT -- Compensation in cents
+);
+CREATE TABLE pupils (id INTEGER PRIMARY KEY);
+CREATE TABLE courses (id INTEGER PRIMARY KEY);
+CREATE TABLE x9 (a INT REFERENCES pupils, b INT REFERENCES courses);
+"""
+
+
+@pytest.fixture(scope="module")
+def odd(tmp_path_factory):
+    with in_process(run_script(tmp_path_factory.mktemp("odd") / "odd.db", ODD_NAMES)) as assistant:
+        yield assistant
+
+
+def best(assistant, query, **arguments):
+    return [table["name"].strip('"') for table in assistant.call("search_schema", query=query, **arguments)["tables"]]
+
+
+@pytest.mark.parametrize(
+    ("query", "table"),
+    [
+        ("failed requests by status code", "HTTPRequestLog"),
+        ("Which departments are there?", "dept"),
+        ("the oldest person", "people"),
+        ("time sheet", "timesheets"),
+        ("timeshets", "timesheets"),
+        ("고객의 주문을 보여줘", "고객주문"),
+        ("还有多少库存", "库存记录"),
+        ("зарплаты сотрудников", "сотрудники"),
+        ("CREMERIE", "crèmerie"),
+        ("lost parcel", "t17"),
+        ("compensations", "t17"),
+    ],
+)
+def test_a_table_is_found_however_its_name_is_made(odd, query, table):
+    assert best(odd, query)[0] == table
+
+
+def test_a_bridge_with_no_telling_name_comes_with_its_joins(odd):
+    found = odd.call("search_schema", query="pupils and their courses", limit=3)
+    assert {table["name"] for table in found["tables"]} == {"pupils", "courses", "x9"}
+    assert sorted(found["joins"]) == ["x9.a = pupils.id", "x9.b = courses.id"]
+
+
+def test_a_join_that_only_names_suggest_is_kept_apart(odd):
+    found = odd.call("search_schema", query="people by dept")
+    assert (found["joins"], found["likely_joins"]) == ([], ["people.dept_id = dept.id"])
+
+
+@pytest.mark.parametrize("query", ["zzzzqq", "?!", "'; --"])
+def test_a_question_that_matches_nothing_names_the_next_step(odd, query):
+    found = odd.call("search_schema", query=query)
+    assert found["tables"] == []
+    assert "list_objects" in found["note"]
+
+
+def test_columns_carry_types_comments_and_allowed_values_and_a_composite_join_is_one_condition(serve):
+    found = serve("--demo").call("search_schema", query="refunded orders")
+    [orders] = [table for table in found["tables"] if table["name"] == "orders"]
+    assert orders["comment"] == "One row for each checkout"
+    assert "placed_at DATETIME -- UTC" in orders["columns"]
+    assert any(column.startswith("status TEXT -- One of: pending, paid") for column in orders["columns"])
+    assert "refunds.order_id = order_items.order_id AND refunds.line = order_items.line" in found["joins"]
+
+
+def test_a_wide_table_shows_its_keys_and_the_columns_that_were_asked_about(serve, tmp_path):
+    filler = ", ".join(f"c{number} INT" for number in range(300))
+    assistant = serve(run_script(tmp_path / "a.db", f"CREATE TABLE wide ({filler}, humidity REAL, k TEXT PRIMARY KEY)"))
+    found = assistant.call("search_schema", query="humidity")
+    assert found["tables"][0]["columns"][-2:] == ["humidity REAL", "k TEXT"]
+    assert (found["tables"][0]["more_columns"], found["truncated"]) == (272, True)
+
+
+def test_a_small_budget_keeps_the_best_tables(serve):
+    text = serve("--demo", "--max-bytes=600").raw("search_schema", query="product reviews").content[0].text
+    assert len(text.encode()) <= 600
+    assert (json.loads(text)["tables"][0]["name"], json.loads(text)["truncated"]) == ("reviews", True)
+
+
+def test_the_owners_notes_are_searched_and_shown(serve, tmp_path):
+    notes = {"X9": "Enrolment", "timesheets.HOURS": "Overtime included"}
+    assistant = serve(config(tmp_path, app={"url": run_script(tmp_path / "a.db", ODD_NAMES), "notes": notes}))
+    assert (best(assistant, "enrolments")[0], best(assistant, "overtime")) == ("x9", ["timesheets"])
+    assert assistant.describe("timesheets")["columns"][1]["comment"] == "Overtime included"
+    assert assistant.records("list_objects", pattern="x9")[0]["comment"] == "Enrolment"
+
+
+def test_new_and_dropped_tables_are_noticed_at_once_in_sqlite_and_postgresql(serve, tmp_path, postgres):
+    file, database = run_script(tmp_path / "a.db", "CREATE TABLE a (n)"), postgres.new_database()
+    for url, run in (file, lambda sql: run_script(file, sql)), (database.url, database.run):
+        assistant = serve(url)
+        assert best(assistant, "glaciers") == []
+        run("CREATE TABLE glaciers (n int)")
+        assert best(assistant, "glaciers") == ["glaciers"]
+        run("DROP TABLE glaciers")
+        assert best(assistant, "glaciers") == []
+
+
+def test_no_change_outlasts_schema_cache_seconds(serve, postgres, mariadb):
+    for server in postgres, mariadb:
+        database = server.new_database("CREATE TABLE peaks (n int)")
+        assistant = serve(database.url, "--schema-cache-seconds=0")
+        assert best(assistant, "altitude") == []
+        database.run("ALTER TABLE peaks RENAME COLUMN n TO altitude")
+        assert best(assistant, "altitude") == ["peaks"]
+
+
+def test_the_catalogue_is_read_once_in_a_few_queries_however_many_tables_it_has(serve, mariadb):
+    database = mariadb.new_database(";".join(f"CREATE TABLE t{n} (id int PRIMARY KEY, size int)" for n in range(60)))
+    assistant = serve(database.url)
+
+    def selects_for_a_search():
+        def count():
+            return int(database.run("SHOW GLOBAL STATUS LIKE 'Com_select'")[0][1])
+
+        before = count()
+        assert len(best(assistant, "size")) == 10
+        return count() - before
+
+    assert selects_for_a_search() < 20
+    assert selects_for_a_search() <= 1
