@@ -33,6 +33,14 @@ def _nothing_of_the_contributors_own(tmp_path_factory):
         yield
 
 
+@pytest.fixture(scope="module", autouse=True)
+def _no_secrets_of_other_modules():
+    """A process hides a password for good, so one test's "a" would be struck from every later test's messages."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("dbloupe.config.redaction._patterns", {})
+        yield
+
+
 @pytest.fixture
 def serve():
     """`serve(*arguments)` is an assistant of `dbloupe serve`, which runs in this process until the test ends."""

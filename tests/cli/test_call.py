@@ -63,6 +63,19 @@ def test_a_terminal_gets_a_description_as_tables():
     assert ["order_id", "INTEGER", "true"] in lines
 
 
+@pytest.mark.parametrize(
+    ("arguments", "line"),
+    [
+        (["search_schema", "query=orders of customers"], "orders.customer_id = customers.id"),
+        (["find_value", "text=u.s.a.", "tables=customers"], "customers country U.S.A. same"),
+        (["profile_table", "table=orders", "columns=status"], '["cancelled",70]'),
+        (["follow_record", "table=orders", 'key={"id":1}'], "1 1 14 2 7900"),
+    ],
+)
+def test_a_terminal_gets_a_line_for_each_join_value_and_row(arguments, line):
+    assert line.split() in [each.split() for each in on_a_terminal("call", *arguments, "--demo").splitlines()]
+
+
 def test_the_database_is_a_path_a_flag_or_a_variable(tmp_path):
     file = run_script(tmp_path / "app.db", "CREATE TABLE orders AS SELECT 7 AS id")
     ways = [

@@ -23,13 +23,17 @@ def show(reply: Reply) -> None:
 
 
 def _parts(facts: dict[str, Any]) -> Iterator[RenderableType]:
-    if isinstance(facts.get("rows"), list) and "row_count" in facts:
-        yield _grid(facts["columns"], [[_text(cell) for cell in row] for row in facts["rows"]])
-        yield Text(f"{facts['row_count']} row{'s' * (facts['row_count'] != 1)}", style="dim")
-        facts = {key: fact for key, fact in facts.items() if key not in {"columns", "types", "rows", "row_count"}}
+    is_result = _is_result(facts)
     for key, fact in facts.items():
-        if key != "truncated" and fact != []:
+        if is_result and key == "row_count":
+            yield _grid(facts["columns"], [[_cell(cell) for cell in row] for row in facts["rows"]])
+            yield Text(f"{fact} row{'s' * (fact != 1)}", style="dim")
+        elif key != "truncated" and fact != [] and not (is_result and key in {"columns", "types", "rows"}):
             yield from _fact(key, fact)
+
+
+def _is_result(facts: dict[str, Any]) -> bool:
+    return isinstance(facts.get("rows"), list) and "row_count" in facts
 
 
 def _fact(key: str, fact: Any) -> Iterator[RenderableType]:
@@ -38,8 +42,10 @@ def _fact(key: str, fact: Any) -> Iterator[RenderableType]:
         yield label
         yield from _parts(fact)
     elif not isinstance(fact, list) or not all(isinstance(item, dict) for item in fact):
-        yield Text.assemble(label, "\n" * ("\n" in str(fact)), _text(fact))
-    elif any(_holds_records(value) for record in fact for value in record.values()):
+        text = _text(fact)
+        yield Text.assemble(label, "\n" * ("\n" in text.plain), text)
+    elif any(_is_result(record) or any(map(_holds_records, record.values())) for record in fact):
+        yield label
         for record in fact:
             yield from _parts(record)
             yield ""
@@ -56,17 +62,23 @@ def _holds_records(value: object) -> bool:
 def _grid(headers: Sequence[str], rows: Sequence[Sequence[Text]]) -> Table:
     table = Table(box=box.SIMPLE_HEAD, show_edge=False)
     for header in headers:
-        table.add_column(_text(header), overflow="fold")
+        table.add_column(_cell(header), overflow="fold")
     for row in rows:
         table.add_row(*row)
     return table
 
 
 def _text(value: object) -> Text:
+    """Names share a line; phrases and pairs get one each."""
+    if not isinstance(value, list):
+        return _cell(value)
+    are_names = not any(isinstance(item, list) or " " in str(item) for item in value)
+    return Text(", " if are_names else "\n").join(map(_cell, value))
+
+
+def _cell(value: object) -> Text:
     if value is None:
         return Text("NULL", style="dim")
-    if isinstance(value, list):
-        return Text(", ").join(map(_text, value))
     return Text(_printable(value if isinstance(value, str) else msgspec.json.encode(value).decode()))
 
 

@@ -89,4 +89,5 @@ def test_a_check_warns_of_what_the_account_could_do(assistant):
 )
 def test_each_plan_mode_has_its_statement(assistant, fake, mode, opening):
     assert "table-scan table=parts" in assistant.call("explain", sql="SELECT id FROM parts", mode=mode)["plan"]
-    assert fake.sent("/execute-sql-query-stream")[-1].json["sql"].startswith(opening)
+    sent = [request.json["sql"] for request in fake.sent("/execute-sql-query-stream")]
+    assert [sql for sql in sent if sql.startswith("EXPLAIN")][-1].startswith(opening)
