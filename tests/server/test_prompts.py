@@ -88,3 +88,8 @@ def test_a_name_cannot_add_to_a_diagram(serve, tmp_path):
     file = run_script(tmp_path / "app.db", 'CREATE TABLE "a""}\n%%{init}<b>" ("1 x}\n" INT, pk)')
     lines = serve(file).resource("dbloupe://app/diagram").splitlines()
     assert lines[1:] == ['"a_____init__b_" {', "  INT _1_x__", "  ANY _pk", "}"]
+
+
+def test_a_name_cannot_be_taken_for_the_diagrams_direction(serve, tmp_path):
+    file = run_script(tmp_path / "app.db", 'CREATE TABLE "wind Direction  td" (a INT)')
+    assert serve(file).resource("dbloupe://app/diagram").splitlines()[1] == '"wind Direction_ td" {'

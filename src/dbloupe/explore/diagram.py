@@ -47,7 +47,8 @@ def _ends(table: TableDetail, key: ForeignKey) -> str:
 
 def _label(text: str) -> str:
     """Mermaid has no escape inside quotes, and a name must not be able to add a directive or markup."""
-    return '"' + re.sub(r"[^\w .,-]", "_", re.sub(r'["`]', "", text)) + '"'
+    # It finds "direction TB" anywhere in a line, inside quotes too.
+    return '"' + re.sub(r"(?i)[^\w .,-]|(?<=direction) ", "_", re.sub(r'["`]', "", text)) + '"'
 
 
 def _word(text: str) -> str:
