@@ -9,6 +9,7 @@ from typing import TypeVar
 from dbloupe.engines import Dialect, Habit
 from dbloupe.explore.references import Reference, references
 from dbloupe.gate.connection import Connection
+from dbloupe.gate.names import NO_SIMILAR_TABLE
 from dbloupe.gate.visit import Visit
 from dbloupe.guard.lexer import Token, name_of, tokenize
 from dbloupe.guard.tokens import Tokens
@@ -42,7 +43,9 @@ async def with_advice(connection: Connection, sql: str, work: Callable[[Visit], 
                 advice = mistake.habit()
                 if not advice and error.kind is not ErrorKind.QUERY_FAILED:
                     advice = await connection.visit(mistake.name, min(_SECONDS_TO_LOOK, deadline.seconds_left))
-                error.suggestion = advice or error.suggestion
+                # Where the catalogue had nothing to offer, the engine's own hint says more.
+                if advice and not (advice == NO_SIMILAR_TABLE and error.suggestion):
+                    error.suggestion = advice
         raise
 
 

@@ -11,6 +11,7 @@ from dbloupe.model.errors import ErrorKind, LoupeError, did_you_mean
 
 T = TypeVar("T")
 
+NO_SIMILAR_TABLE = "list_objects shows the tables."
 _CANDIDATES_SHOWN = 10
 
 
@@ -31,7 +32,7 @@ def find_table(text: str, tables: Sequence[Table], dialect: Dialect) -> Table:
             ErrorKind.INVALID_ARGUMENT, f"{len(found)} tables answer to {text!r}", f"Name one, such as: {candidates}."
         )
     spellings = (dialect.spell_table(table.name) for table in tables if not table.part_of)
-    advice = did_you_mean(text, spellings) or "list_objects shows the tables."
+    advice = did_you_mean(text, spellings) or NO_SIMILAR_TABLE
     raise LoupeError(ErrorKind.UNKNOWN_TABLE, f"there is no table named {text!r}", advice)
 
 
