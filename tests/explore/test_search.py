@@ -105,9 +105,26 @@ def test_the_owners_notes_are_searched_and_shown(serve, tmp_path):
     assert assistant.records("list_objects", pattern="x9")[0]["comment"] == "Enrolment"
 
 
-def test_new_and_dropped_tables_are_noticed_at_once_in_sqlite_and_postgresql(serve, tmp_path, postgres):
-    file, database = run_script(tmp_path / "a.db", "CREATE TABLE a (n)"), postgres.new_database()
-    for url, run in (file, lambda sql: run_script(file, sql)), (database.url, database.run):
+def test_keys_keep_their_own_order_whatever_that_of_the_columns(serve, postgres, mysql, mariadb):
+    for server in postgres, mysql, mariadb:
+        database = server.new_database("""
+            CREATE TABLE shelves (gone int, aisle int, bay int, code int UNIQUE, PRIMARY KEY (bay, aisle));
+            ALTER TABLE shelves DROP COLUMN gone;
+            CREATE TABLE crates (a int, b int, c int, FOREIGN KEY (b, a) REFERENCES shelves (bay, aisle),
+                                 FOREIGN KEY (c) REFERENCES shelves (code))""")
+        assistant = serve(f"store={database.url}")
+        assert sorted(assistant.call("search_schema", query="crates on shelves")["joins"]) == [
+            "crates.b = shelves.bay AND crates.a = shelves.aisle",
+            "crates.c = shelves.code",
+        ]
+        diagram = assistant.resource("dbloupe://store/diagram").splitlines()
+        assert [line.split()[1] for line in diagram if line.endswith("PK")] == ["aisle", "bay"]
+
+
+def test_new_and_dropped_tables_are_noticed_at_once(serve, tmp_path, postgres, mysql, mariadb):
+    file = run_script(tmp_path / "a.db", "CREATE TABLE a (n)")
+    databases = [server.new_database() for server in (postgres, mysql, mariadb)]
+    for url, run in (file, lambda sql: run_script(file, sql)), *((each.url, each.run) for each in databases):
         assistant = serve(url)
         assert best(assistant, "glaciers") == []
         run("CREATE TABLE glaciers (n int)")

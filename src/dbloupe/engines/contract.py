@@ -16,6 +16,9 @@ from dbloupe.model.diagnosis import Diagnosis
 from dbloupe.model.results import Cursor, Plan
 from dbloupe.model.statement import Mention, Statement, StoredCode
 
+# Bounds the names in one catalogue query, and the rows of its answer.
+_TABLES_AT_ONCE = 2000
+
 
 @dataclass(frozen=True)
 class Capabilities:
@@ -65,6 +68,11 @@ class Catalog(ABC):
     @abstractmethod
     def details(self, tables: Sequence[Table]) -> Sequence[TableDetail]:
         """In the order given, and in few queries: there may be thousands. One that was just dropped has no columns."""
+
+    def outlines(self, tables: Sequence[Table]) -> Sequence[TableDetail]:
+        """As `details`, for a whole catalogue. Only the columns, primary keys and keys among `tables` are needed."""
+        batches = (tables[start : start + _TABLES_AT_ONCE] for start in range(0, len(tables), _TABLES_AT_ONCE))
+        return [detail for batch in batches for detail in self.details(batch)]
 
     @abstractmethod
     def ddl(self, table: Table) -> str: ...

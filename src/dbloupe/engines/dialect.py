@@ -23,7 +23,7 @@ _PLAIN_NAME = re.compile(r"[^\W\d]\w*")
 
 def ascii_lower(text: str) -> str:
     """Databases fold only A to Z; `str.lower` would also turn the Kelvin sign into k."""
-    return text.translate(_TO_LOWER)
+    return text.lower() if text.isascii() else text.translate(_TO_LOWER)
 
 
 def strip_quotes(text: str) -> str:

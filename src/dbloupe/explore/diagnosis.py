@@ -23,7 +23,7 @@ def diagnose(visit: Visit, topics: Sequence[str]) -> Diagnosis:
         ]
         not_checked += diagnosis.not_checked
     if "indexes" in topics:
-        tables = visit.snapshot().tables
+        tables = visit.details([table for table in visit.tables() if not table.part_of])
         for look in _duplicate_indexes, _unindexed_keys:
             findings += islice((found for table in tables for found in look(table, visit.dialect)), _MOST_OF_A_KIND)
     return Diagnosis(sorted(findings, key=lambda finding: finding.severity), list(dict.fromkeys(not_checked)))

@@ -1,6 +1,7 @@
 """A schema as a Mermaid entity-relationship diagram."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from dbloupe.engines import Dialect
@@ -11,7 +12,8 @@ from dbloupe.model.values import json_size
 
 def diagram(tables: Sequence[TableDetail], dialect: Dialect, max_bytes: int) -> str:
     """What does not fit loses first the columns that are no keys, and then the tables that are least joined."""
-    ordered = sorted(tables, key=lambda each: -len(each.foreign_keys) - len(each.referenced_by))
+    joins = Counter(end for each in tables for key in each.foreign_keys for end in (key.table, key.target))
+    ordered = sorted(tables, key=lambda each: -joins[each.table.name])
     # No table takes fewer than ten bytes, which keeps a huge catalogue from being drawn to no purpose.
     most = min(len(ordered), max_bytes // 10)
     if most == len(ordered) and json_size(whole := "\n".join(_lines(ordered, dialect, keys_only=False))) <= max_bytes:

@@ -2,11 +2,10 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import TypeVar
 
-from dbloupe.model.catalog import Column, Table, TableDetail, TableName
+from msgspec import structs
 
-Commented = TypeVar("Commented", Table, Column)
+from dbloupe.model.catalog import Table, TableDetail, TableName
 
 
 class Notes:
@@ -16,18 +15,21 @@ class Notes:
         self._notes = {name.casefold(): note for name, note in notes.items()}
 
     def on_table(self, table: Table) -> Table:
-        return self._noted(table, table.name, "")
+        return replace(table, comment=self._joined(table.comment, table.name, ""))
 
     def on_detail(self, detail: TableDetail) -> TableDetail:
         if not self._notes:
             return detail
-        columns = tuple(self._noted(column, detail.table.name, f".{column.name}") for column in detail.columns)
+        columns = tuple(
+            structs.replace(column, comment=self._joined(column.comment, detail.table.name, f".{column.name}"))
+            for column in detail.columns
+        )
         return replace(detail, table=self.on_table(detail.table), columns=columns)
 
-    def _noted(self, subject: Commented, table: TableName, rest: str) -> Commented:
+    def _joined(self, comment: str | None, table: TableName, rest: str) -> str | None:
         name = (table.name + rest).casefold()
         note = self._notes.get(f"{table.schema}.".casefold() + name) or self._notes.get(name)
-        if not note or note in (subject.comment or ""):
-            return subject
+        if not note or note in (comment or ""):
+            return comment
         # First, since a long comment is cut at its end.
-        return replace(subject, comment=f"{note} | {subject.comment}" if subject.comment else note)
+        return f"{note} | {comment}" if comment else note

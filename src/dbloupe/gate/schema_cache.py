@@ -1,7 +1,9 @@
 """A whole catalogue, kept between calls for the tools that need all of it."""
 
+import gc
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, Protocol, TypeVar
 
 from dbloupe.model.catalog import Table, TableDetail
@@ -10,9 +12,6 @@ from dbloupe.model.errors import ErrorKind, LoupeError
 
 T = TypeVar("T")
 
-# Bounds the rows that one catalogue query holds in memory.
-_TABLES_AT_ONCE = 2000
-
 
 class Source(Protocol):
     @property
@@ -20,13 +19,13 @@ class Source(Protocol):
 
     def tables(self) -> Sequence[Table]: ...
 
-    def details(self, tables: Sequence[Table]) -> Sequence[TableDetail]: ...
+    def outlines(self, tables: Sequence[Table]) -> Sequence[TableDetail]: ...
 
     def fingerprint(self, *, thorough: bool) -> object: ...
 
 
 class Snapshot:
-    """Partitions and internal storage are left out."""
+    """Columns and outgoing keys only. Partitions and internal storage are left out."""
 
     def __init__(self, tables: Sequence[TableDetail]) -> None:
         self.tables = tables
@@ -37,7 +36,8 @@ class Snapshot:
         """What `make` builds from the tables, built once."""
         with self._lock:
             if make not in self._derived:
-                self._derived[make] = make(self.tables)
+                with _collector_paused():
+                    self._derived[make] = make(self.tables)
             built: T = self._derived[make]
             return built
 
@@ -71,6 +71,16 @@ class SchemaCache:
 
 
 def _load(source: Source) -> Snapshot:
-    tables = [table for table in source.tables() if not table.part_of]
-    batches = (tables[start : start + _TABLES_AT_ONCE] for start in range(0, len(tables), _TABLES_AT_ONCE))
-    return Snapshot([detail for batch in batches for detail in source.details(batch) if detail.columns])
+    with _collector_paused():
+        tables = [table for table in source.tables() if not table.part_of]
+        return Snapshot([outline for outline in source.outlines(tables) if outline.columns])
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Python would walk a growing catalogue again and again for garbage, which doubles the time to build it."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()

@@ -121,11 +121,14 @@ class Visit:
     def details(self, tables: Sequence[Table]) -> Sequence[TableDetail]:
         return [self._terms.notes.on_detail(detail) for detail in self._catalog.details(tables)]
 
+    def outlines(self, tables: Sequence[Table]) -> Sequence[TableDetail]:
+        return [self._terms.notes.on_detail(outline) for outline in self._catalog.outlines(tables)]
+
     def detail(self, name: str) -> TableDetail:
         return self.details(self.with_row_estimates([self.table(name)]))[0]
 
     def snapshot(self) -> Snapshot:
-        """Every table's details. Unlike all else here, it may lag by schema_cache_seconds."""
+        """Every table's outline. Unlike all else here, it may lag by schema_cache_seconds."""
         return self._terms.schema_cache.snapshot(self)
 
     def fingerprint(self, *, thorough: bool) -> object:

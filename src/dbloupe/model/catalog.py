@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field
 
+from msgspec import Struct
+
 
 @dataclass(frozen=True, slots=True)
 class TableName:
@@ -26,8 +28,8 @@ class Table:
     handle: int | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class Column:
+# Not a dataclass, which takes ten times as long to make: a catalogue may hold a hundred thousand.
+class Column(Struct, frozen=True, gc=False):
     name: str
     type: str
     nullable: bool = True

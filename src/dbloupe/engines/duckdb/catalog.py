@@ -63,6 +63,10 @@ class DuckDBCatalog(Catalog):
 
         return [detail(table) for table in tables]
 
+    def outlines(self, tables: Sequence[Table]) -> Sequence[TableDetail]:
+        """In one batch, since each of DuckDB's listings walks the whole catalogue whatever is asked of it."""
+        return self.details(tables)
+
     def ddl(self, table: Table) -> str:
         return "\n".join(sql.strip() for (sql,) in self._session.fetch(catalog_sql.DDL, table.handle))
 

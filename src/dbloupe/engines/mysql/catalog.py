@@ -31,6 +31,8 @@ class MySQLCatalog(Catalog):
     def __init__(self, session: Session, server: Server) -> None:
         self._fetch = session.fetch
         self._server = server
+        self._ddl_counts: object = None
+        self._names_digest: object = None
 
     def server_info(self) -> ServerInfo:
         grants = (re.match(r"GRANT (.+?) ON ", re.sub(r" \(.*?\)", "", line)) for (line,) in self._fetch("SHOW GRANTS"))
@@ -85,6 +87,26 @@ class MySQLCatalog(Catalog):
 
         return [detail(table) for table in tables]
 
+    def outlines(self, tables: Sequence[Table]) -> Sequence[TableDetail]:
+        names = [table.name for table in tables]
+        columns, key_rows = self._by_table(sql.OUTLINE_COLUMNS, names), self._by_table(sql.KEY_COLUMNS, names)
+
+        def outline(table: Table) -> TableDetail:
+            pairs = defaultdict(list)
+            for name, target_schema, target, *pair in key_rows[table.name]:
+                pairs[name, target and self._name(target_schema, target)].append(pair)
+            keys = {key: tuple(zip(*paired, strict=True)) for key, paired in pairs.items()}
+            return TableDetail(
+                table,
+                tuple(definitions.outline(*row) for row in columns[table.name]),
+                keys.get(("PRIMARY", None), [()])[0],
+                tuple(
+                    ForeignKey(name, table.name, own, to, theirs) for (name, to), (own, theirs) in keys.items() if to
+                ),
+            )
+
+        return [outline(table) for table in tables]
+
     def ddl(self, table: Table) -> str:
         return self._create_statement(table.name) + ";"
 
@@ -105,7 +127,13 @@ class MySQLCatalog(Catalog):
         return listings[kind](schema)
 
     def fingerprint(self, *, thorough: bool) -> object:
-        return None if thorough else self._fetch(sql.FINGERPRINT, self._scope(None))
+        if thorough:
+            return None
+        # Listing the names is slow among thousands, so it waits until the server has run some DDL.
+        ddl_counts = self._fetch(sql.DDL_COUNTS)
+        if not ddl_counts or ddl_counts != self._ddl_counts:
+            self._names_digest, self._ddl_counts = self._fetch(sql.FINGERPRINT, self._scope(None)), ddl_counts
+        return self._names_digest
 
     def diagnose(self, topic: str) -> Diagnosis:
         return diagnose(topic, self._server, self._fetch)
@@ -215,10 +243,12 @@ class MySQLCatalog(Catalog):
         names = defaultdict(list)
         for table in tables:
             names[table.schema].append(table.name)
-        grouped = defaultdict(list)
+        grouped: defaultdict[TableName, list[Any]] = defaultdict(list)
         for schema, in_schema in names.items():
+            by_name = defaultdict(list)
             for name, *row in self._fetch(query, schema, in_schema):
-                grouped[self._name(schema, name)].append(row)
+                by_name[name].append(row)
+            grouped |= {self._name(schema, name): rows for name, rows in by_name.items()}
         return grouped
 
     def _scope(self, schema: str | None) -> list[str]:

@@ -9,6 +9,10 @@ WHERE table_schema IN (?)
 """
 # Names alone, which MariaDB can list without opening each table.
 FINGERPRINT = "SELECT count(*), sum(crc32(table_name)) FROM information_schema.tables WHERE table_schema IN (?)"
+DDL_COUNTS = """
+SHOW GLOBAL STATUS WHERE Variable_name IN (
+    'Com_create_table', 'Com_alter_table', 'Com_rename_table', 'Com_drop_table', 'Com_create_view', 'Com_drop_view')
+"""
 
 # These take a database and some of its tables, and begin with the table's name.
 _OF_TABLES = "table_schema = ? AND table_name IN (?)"
@@ -20,6 +24,14 @@ FROM information_schema.partitions WHERE {_OF_TABLES} GROUP BY CAST(table_name A
 COLUMNS = f"""
 SELECT table_name, column_name, column_type, is_nullable, column_default, extra, generation_expression, column_comment
 FROM information_schema.columns WHERE {_OF_TABLES} ORDER BY ordinal_position
+"""
+OUTLINE_COLUMNS = f"""
+SELECT table_name, column_name, column_type, is_nullable, column_comment
+FROM information_schema.columns WHERE {_OF_TABLES} ORDER BY ordinal_position
+"""
+KEY_COLUMNS = f"""
+SELECT table_name, constraint_name, referenced_table_schema, referenced_table_name, column_name, referenced_column_name
+FROM information_schema.key_column_usage WHERE {_OF_TABLES} ORDER BY constraint_name, ordinal_position
 """
 INDEXES = f"""
 SELECT table_name, index_name, non_unique, index_type, column_name, {{expression}}, sub_part, collation

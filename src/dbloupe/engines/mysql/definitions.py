@@ -5,6 +5,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from msgspec import structs
+
 from dbloupe.engines.dialect import BACKTICKED, strip_quotes
 from dbloupe.engines.mysql.dialect import DIALECT
 from dbloupe.engines.mysql.parameters import literal
@@ -21,22 +23,24 @@ _FOREIGN_KEY = re.compile(
 _ON_UPDATE = re.compile(r"on update \w+(?:\(\d*\))?", re.IGNORECASE)
 
 
+def outline(name: str, type_name: str, nullable: str, comment: str) -> Column:
+    if not type_name.startswith(("enum(", "set(")):
+        return Column(name, type_name, nullable == "YES", comment=comment or None)
+    labels = tuple(map(_label, _LABEL.findall(type_name)))
+    return Column(name, type_name.partition("(")[0], nullable == "YES", comment=comment or None, enum_values=labels)
+
+
 def column(row: Sequence[Any], *, is_mariadb: bool) -> Column:
     name, type_name, nullable, default, extra, expression, comment = row
     extra = extra or ""
-    labels = _LABEL.findall(type_name) if type_name.startswith(("enum(", "set(")) else []
     if not is_mariadb:
         default, expression = _mysql_default(default, type_name, extra), expression and unescaped(expression)
     on_update = _ON_UPDATE.search(extra)
     generated = "auto_increment" if "auto_increment" in extra else on_update[0] if on_update else expression
-    return Column(
-        name,
-        type_name.partition("(")[0] if labels else type_name,
-        nullable == "YES",
-        None if default == "NULL" else default,
-        generated or None,
-        comment or None,
-        tuple(_label(label) for label in labels),
+    return structs.replace(
+        outline(name, type_name, nullable, comment),
+        default=None if default == "NULL" else default,
+        generated=generated or None,
     )
 
 

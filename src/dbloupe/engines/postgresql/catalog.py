@@ -72,6 +72,28 @@ class PostgreSQLCatalog(Catalog):
 
         return [detail(table) for table in tables]
 
+    def outlines(self, tables: Sequence[Table]) -> Sequence[TableDetail]:
+        names: dict[int | None, TableName] = {table.handle: table.name for table in tables}
+        columns, keys = (self._by_table(query, list(names)) for query in (sql.COLUMNS, sql.KEYS_BY_NUMBER))
+
+        def named(oid: int | None, numbers: Sequence[int]) -> tuple[str, ...]:
+            return tuple(row[0] for number in numbers for row in columns[oid] if row[-1] == number)
+
+        def outline(table: Table) -> TableDetail:
+            oid = table.handle
+            return TableDetail(
+                table,
+                tuple(map(_column, columns[oid])),
+                next((named(oid, own) for own, target, _ in keys[oid] if not target), ()),
+                tuple(
+                    ForeignKey(None, table.name, named(oid, own), names[target], named(target, theirs))
+                    for own, target, theirs in keys[oid]
+                    if target in names and columns[target]
+                ),
+            )
+
+        return [outline(table) for table in tables]
+
     def ddl(self, table: Table) -> str:
         return "\n".join(text.rstrip(";") + ";" for _, text in self._fetch(sql.DDL, table.handle))
 
@@ -94,7 +116,7 @@ class PostgreSQLCatalog(Catalog):
 
 
 def _column(row: Sequence[Any]) -> Column:
-    name, type_name, nullable, default, generated, comment, labels = row
+    name, type_name, nullable, default, generated, comment, labels, _ = row
     return Column(name, type_name, nullable, default, generated, comment, tuple(labels or ()))
 
 

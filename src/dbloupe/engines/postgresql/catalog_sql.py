@@ -35,7 +35,7 @@ COLUMNS = """
 SELECT a.attrelid, a.attname, format_type(a.atttypid, a.atttypmod), NOT (a.attnotnull OR t.typnotnull),
        CASE WHEN a.attgenerated = '' THEN pg_get_expr(f.adbin, f.adrelid) END,
        CASE WHEN a.attidentity <> '' THEN 'identity' WHEN a.attgenerated <> '' THEN pg_get_expr(f.adbin, f.adrelid) END,
-       d.description, e.labels
+       d.description, e.labels, a.attnum
 FROM pg_attribute a
 JOIN pg_type t ON t.oid = a.atttypid
 LEFT JOIN pg_attrdef f ON f.adrelid = a.attrelid AND f.adnum = a.attnum
@@ -87,6 +87,12 @@ JOIN pg_class t ON t.oid = k.confrelid JOIN pg_namespace tn ON tn.oid = t.relnam
 WHERE k.contype = 'f' AND k.conparentid = 0
   AND (k.conrelid IN (SELECT oid FROM asked) OR k.confrelid IN (SELECT oid FROM asked))
 ORDER BY sn.nspname, s.relname, k.conname
+"""
+
+# Primary keys too, whose target is 0. To name the columns here would cost more than all the rest of a catalogue.
+KEYS_BY_NUMBER = """
+SELECT conrelid, conkey, confrelid, confkey FROM pg_constraint
+WHERE conrelid = ANY(?::oid[]) AND contype IN ('p', 'f') ORDER BY conname
 """
 
 # PostgreSQL keeps no CREATE TABLE text, so it is put together from the parts.

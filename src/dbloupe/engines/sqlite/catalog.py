@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from itertools import groupby
+from operator import itemgetter
 from typing import Any
 
 from dbloupe.engines.contract import Catalog, Listing, Session
@@ -70,6 +71,13 @@ class SQLiteCatalog(Catalog):
         return {_named(name): count for name, count in rows}
 
     def details(self, tables: Sequence[Table]) -> Sequence[TableDetail]:
+        index_lists = self.pragma("index_list", [table.name.name for table in tables if table.kind == "table"])
+        return self._details(tables, index_lists)
+
+    def outlines(self, tables: Sequence[Table]) -> Sequence[TableDetail]:
+        return self._details(tables, index_lists={})
+
+    def _details(self, tables: Sequence[Table], index_lists: PragmaRows) -> Sequence[TableDetail]:
         stored = self._stored("table", "index")
         sql_of = {name: sql for _, name, _, sql in stored}
         wanted = [table.name.name for table in tables]
@@ -79,7 +87,6 @@ class SQLiteCatalog(Catalog):
         spelling = {ascii_lower(name): name for name in sql_of}
         targets = {spelling.get(ascii_lower(row[2]), row[2]) for name in wanted for row in key_rows.get(name, ())}
         columns = self.pragma("table_xinfo", list({*wanted, *(targets & sql_of.keys())}))
-        index_lists = self.pragma("index_list", [table.name.name for table in tables if table.kind == "table"])
         index_keys = self.pragma("index_xinfo", [row[0] for rows in index_lists.values() for row in rows])
 
         outgoing, incoming = defaultdict(list), defaultdict(list)
@@ -134,7 +141,7 @@ class SQLiteCatalog(Catalog):
         rows = self._session.fetch(
             f"SELECT n.value, {columns} FROM json_each(?) n CROSS JOIN pragma_{pragma}(n.value) p", json_text(names)
         )
-        return {name: [tuple(row[1:]) for row in group] for name, group in groupby(rows, lambda row: row[0])}
+        return {name: [row[1:] for row in group] for name, group in groupby(rows, itemgetter(0))}
 
     def _stored(self, *kinds: str) -> list[Any]:
         """The kind, name, table and CREATE statement of the user's objects."""
@@ -177,14 +184,17 @@ def _foreign_keys(table: str, rows: list[Any], spelling: Mapping[str, str], colu
         parts = list(group)
         _, _, typed_target, _, _, on_update, on_delete = parts[0]
         target = spelling.get(ascii_lower(typed_target), typed_target)
-        stored = {ascii_lower(row[0]): row[0] for row in columns.get(target, ())}
-        named = tuple(stored.get(ascii_lower(part[4]), part[4]) for part in parts if part[4])
+        named = tuple(_as_stored(part[4], columns.get(target, ())) for part in parts if part[4])
         own = tuple(part[3] for part in parts)
         target_columns = named or _primary_key(columns.get(target, ()))
         keys.append(
             ForeignKey(None, _named(table), own, _named(target), target_columns, on_delete.lower(), on_update.lower())
         )
     return keys
+
+
+def _as_stored(typed: str, columns: Sequence[Any]) -> str:
+    return next((row[0] for row in columns if ascii_lower(row[0]) == ascii_lower(typed)), typed)
 
 
 def _index(row: Any, index_keys: PragmaRows, sql_of: Mapping[str, str]) -> Index:

@@ -10,6 +10,8 @@ from dbloupe.engines.sqlite.dialect import DIALECT
 Token = re.Match[str]
 
 _TABLE_CONSTRAINTS = frozenset({"CONSTRAINT", "PRIMARY", "UNIQUE", "CHECK", "FOREIGN"})
+# Each begins with fixed text, which is found many times faster than one pattern of alternatives.
+_SIGNS = tuple(map(re.compile, ("--", r"/\*", r"CHECK\s*\(", r"AS\s*\(")))
 # A comment on the line that opens the statement's body describes the whole table or view.
 _OPENING_COMMENT = re.compile(r"[^(\n]*?(?:\s*\(|\bAS\b)[ \t]*(--[^\n]*|/\*.*?\*/)", re.IGNORECASE)
 
@@ -32,7 +34,7 @@ def table_comment(sql: str) -> str | None:
 def read_table(sql: str) -> TableDefinition:
     definition = TableDefinition()
     # Most tables have none of this, and a catalogue may hold thousands.
-    if not re.search(r"--|/\*|\b(CHECK|AS)\b", sql, re.IGNORECASE):
+    if not any(sign.search(sql.upper()) for sign in _SIGNS):
         return definition
     tokens = _tokens(sql)
     items = _first_list(tokens)

@@ -3,7 +3,6 @@
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from functools import partial
 from pathlib import Path
 
 from dbloupe.engines.contract import Session
@@ -38,7 +37,7 @@ class SQLiteSession(Session):
                 cached_statements=0,
             )
             # SQLite stores whatever bytes it is given as text. One bad value must not fail a whole query.
-            self._database.text_factory = partial(str, encoding="utf-8", errors="backslashreplace")
+            self._database.text_factory = lambda data: data.decode("utf-8", "backslashreplace")
             lock_down(self._database)
             # Opening reads nothing, so without this a file that is no database would answer SELECT 1.
             self._database.execute("PRAGMA schema_version").close()

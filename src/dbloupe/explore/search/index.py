@@ -25,14 +25,14 @@ class Index:
         self.tables = tables
         # For each stem, one word that has it.
         self.words: dict[str, str] = {}
-        self.stems = cache(self._stems)
+        self.stems, self._stems_of_part = cache(self._stems_of_name), cache(self._stems)
         self.links = Links(self.tables, self.stems)
         self.postings: dict[str, dict[int, float]] = defaultdict(dict)
         for place, table in enumerate(self.tables):
             for stems, weight in self._texts(table, place):
                 for each in stems:
-                    if self.postings[each].get(place, 0) < weight:
-                        self.postings[each][place] = weight
+                    if (places := self.postings[each]).get(place, 0) < weight:
+                        places[place] = weight
         self.vocabulary = Vocabulary(self.postings)
 
     def rarity(self, stem: str) -> float:
@@ -64,6 +64,10 @@ class Index:
             yield stems, (_IN_KEY if column.name in keys else _IN_COLUMN) / max(1, len(stems)) ** _DILUTION
             if column.comment or column.enum_values:
                 yield self._stems(" ".join((column.comment or "", *column.enum_values))[:_COMMENT_CHARS]), _IN_DETAIL
+
+    def _stems_of_name(self, name: str) -> tuple[str, ...]:
+        """Names differ far more often than their parts do."""
+        return sum(map(self._stems_of_part, name.split("_")), ())
 
     def _stems(self, text: str) -> tuple[str, ...]:
         words = split_words(text)

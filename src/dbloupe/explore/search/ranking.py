@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from heapq import nlargest
 
 from dbloupe.explore.search.index import Index
 from dbloupe.explore.search.question import Word
@@ -44,24 +43,30 @@ def rank(index: Index, evidence: Evidence, limit: int) -> list[int]:
     scores: dict[int, float] = defaultdict(float)
     signs = [(word.weight, index.matches(spellings)) for word, spellings in evidence.words]
     for weight, matches in [*signs, (1, evidence.overall)]:
-        for place, score in _spread(index, matches).items():
-            scores[place] += weight * (score + _OWN * matches.get(place, 0))
+        own = weight * (1 + _OWN)
+        for place, score in matches.items():
+            scores[place] += own * score
+        for place, score in _lifted(index, matches).items():
+            scores[place] += weight * (score - matches.get(place, 0))
     meant = evidence.stems
-    for place in nlargest(_LOOKED_AT_CLOSELY, scores, key=scores.__getitem__):
+    leading = _best(max(limit, _LOOKED_AT_CLOSELY), scores)
+    for place in leading:
         scores[place] += _whole_names(index, place, meant)
-    return _with_bridges(index, scores, limit)
+    return _with_bridges(index, sorted(leading, key=scores.__getitem__, reverse=True)[:limit], scores)[:limit]
 
 
-def _spread(index: Index, matches: Mapping[int, float]) -> dict[int, float]:
+def _lifted(index: Index, matches: Mapping[int, float]) -> dict[int, float]:
+    """The tables that get more from a match nearby than from their own."""
     neighbours = index.links.neighbours
-    reached, frontier = dict(matches), matches
+    reached: dict[int, float] = {}
+    frontier = matches
     for _ in range(_JOINS):
         lifted = {}
-        for place in nlargest(_SPREAD_FROM, frontier, key=frontier.__getitem__):
+        for place in _best(_SPREAD_FROM, frontier):
             offer = frontier[place] * _PER_JOIN
             for other in neighbours[place]:
                 score = offer * _HUB / (_HUB + len(neighbours[other]))
-                if score > reached.get(other, 0):
+                if score > (reached.get(other) or matches.get(other, 0)):
                     reached[other] = lifted[other] = score
         frontier = lifted
     return reached
@@ -72,15 +77,20 @@ def _whole_names(index: Index, place: int, meant: Spellings) -> float:
         return sum(meant[each] * index.rarity(each) for each in stems) if all(map(meant.get, stems)) else 0
 
     table = index.tables[place]
-    phrases = (stems for column in table.columns if len(stems := index.stems(column.name)) > 1)
+    names = (index.stems(column.name) for column in table.columns)
+    phrases = [stems for stems in names if len(stems) > 1 and stems[0] in meant]
     return _WHOLE_TABLE_NAME * worth(index.stems(table.table.name.name)) + _WHOLE_COLUMN_NAME * sum(map(worth, phrases))
 
 
-def _with_bridges(index: Index, scores: Mapping[int, float], limit: int) -> list[int]:
+def _with_bridges(index: Index, best: Sequence[int], scores: Mapping[int, float]) -> list[int]:
     """The best few are of little use without the tables that join them, however those are named."""
     chosen: list[int] = []
-    for order, place in enumerate(nlargest(limit, scores, key=scores.__getitem__)):
+    for order, place in enumerate(best):
         if place not in chosen:
             goals = set(chosen) if order < _BRIDGED else set()
             chosen += [place, *index.links.bridges(place, goals, lambda each: scores.get(each, 0))]
-    return chosen[:limit]
+    return chosen
+
+
+def _best(count: int, scores: Mapping[int, float]) -> list[int]:
+    return sorted(scores, key=scores.__getitem__, reverse=True)[:count]
