@@ -3,9 +3,10 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cache
+from functools import cache, lru_cache
 
 from dbloupe.explore.search.links import Links
+from dbloupe.explore.search.spread import spread
 from dbloupe.explore.search.vocabulary import Vocabulary
 from dbloupe.explore.search.words import split_words, stem
 from dbloupe.model.catalog import TableDetail
@@ -16,6 +17,8 @@ _IN_NAME, _IN_COLUMN, _IN_KEY, _IN_COMMENT, _IN_DETAIL, _IN_SCHEMA = 1.0, 0.7, 0
 _DILUTION = 0.2
 # A comment may be a whole page; its start says what the thing is.
 _COMMENT_CHARS = 1000
+# The words that are in most tables cost the most to score, and are also asked for again and again.
+_WORDS_REMEMBERED = 128
 
 
 class Index:
@@ -34,11 +37,12 @@ class Index:
                     if (places := self.postings[each]).get(place, 0) < weight:
                         places[place] = weight
         self.vocabulary = Vocabulary(self.postings)
+        self.scores = lru_cache(_WORDS_REMEMBERED)(self._scores)
 
     def rarity(self, stem: str) -> float:
         return math.log(1 + len(self.tables) / len(self.postings[stem]))
 
-    def matches(self, spellings: Mapping[str, float]) -> dict[int, float]:
+    def _matches(self, spellings: Mapping[str, float]) -> dict[int, float]:
         """How well each table matches one word. A rare look-alike counts for no more than the word itself would."""
         ceiling = min((self.rarity(each) for each, sureness in spellings.items() if sureness == 1), default=math.inf)
         scores: dict[int, float] = {}
@@ -50,6 +54,9 @@ class Index:
                 if (score := worth * weight) > scores.get(place, 0)
             }
         return scores
+
+    def _scores(self, spellings: tuple[tuple[str, float], ...]) -> Mapping[int, float]:
+        return spread(self.links, self._matches(dict(spellings)))
 
     def _texts(self, detail: TableDetail, place: int) -> Iterable[tuple[tuple[str, ...], float]]:
         table = detail.table
