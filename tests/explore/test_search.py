@@ -133,6 +133,15 @@ def test_new_and_dropped_tables_are_noticed_at_once(serve, tmp_path, postgres, m
         assert best(assistant, "glaciers") == []
 
 
+def test_a_dropped_database_is_noticed_at_once(serve, mysql_or_mariadb):
+    database = mysql_or_mariadb.new_database("CREATE TABLE moraines (n int)")
+    server_url, name = database.url.rsplit("/", 1)
+    assistant = serve(server_url)
+    assert best(assistant, "moraines")[0] == f"{name}.moraines"
+    database.run(f"DROP DATABASE {name}")
+    assert f"{name}.moraines" not in best(assistant, "moraines")
+
+
 def test_no_change_outlasts_schema_cache_seconds(serve, postgres, mariadb):
     for server in postgres, mariadb:
         database = server.new_database("CREATE TABLE peaks (n int)")

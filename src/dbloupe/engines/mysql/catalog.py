@@ -128,6 +128,8 @@ class MySQLCatalog(Catalog):
 
     def fingerprint(self, *, thorough: bool) -> object:
         if thorough:
+            # A count rises before its DDL ends, so a digest may be of the old names, and differ from another session's.
+            self._ddl_counts = None
             return None
         # Listing the names is slow among thousands, so it waits until the server has run some DDL.
         ddl_counts = self._fetch(sql.DDL_COUNTS)

@@ -11,7 +11,8 @@ WHERE table_schema IN (?)
 FINGERPRINT = "SELECT count(*), sum(crc32(table_name)) FROM information_schema.tables WHERE table_schema IN (?)"
 DDL_COUNTS = """
 SHOW GLOBAL STATUS WHERE Variable_name IN (
-    'Com_create_table', 'Com_alter_table', 'Com_rename_table', 'Com_drop_table', 'Com_create_view', 'Com_drop_view')
+    'Com_create_table', 'Com_alter_table', 'Com_rename_table', 'Com_drop_table', 'Com_create_view', 'Com_drop_view',
+    'Com_create_sequence', 'Com_drop_sequence', 'Com_drop_db')
 """
 
 # These take a database and some of its tables, and begin with the table's name.
