@@ -78,7 +78,7 @@ def _load(source: Source) -> Snapshot:
 
 @contextmanager
 def _collector_paused() -> Iterator[None]:
-    """Python would walk a growing catalogue again and again for garbage, which doubles the time to build it."""
+    """Python would walk a growing catalogue again and again for garbage that is not there."""
     gc.disable()
     try:
         yield

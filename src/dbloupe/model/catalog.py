@@ -28,7 +28,7 @@ class Table:
     handle: int | None = None
 
 
-# Not a dataclass, which takes ten times as long to make: a catalogue may hold a hundred thousand.
+# Not a dataclass, which is much slower to make: a catalogue may hold a hundred thousand.
 class Column(Struct, frozen=True, gc=False):
     name: str
     type: str

@@ -34,7 +34,8 @@ def table_comment(sql: str) -> str | None:
 def read_table(sql: str) -> TableDefinition:
     definition = TableDefinition()
     # Most tables have none of this, and a catalogue may hold thousands.
-    if not any(sign.search(sql.upper()) for sign in _SIGNS):
+    upper = sql.upper()
+    if not any(sign.search(upper) for sign in _SIGNS):
         return definition
     tokens = _tokens(sql)
     items = _first_list(tokens)

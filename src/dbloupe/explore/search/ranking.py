@@ -11,6 +11,7 @@ from dbloupe.explore.search.spread import best, spread
 # For a question that has every word of a table's or a column's name.
 _WHOLE_TABLE_NAME, _WHOLE_COLUMN_NAME = 0.15, 0.1
 _BRIDGED = 3
+# Keeps the work on whole names from growing with the catalogue.
 _LOOKED_AT_CLOSELY = 100
 
 Spellings = Mapping[str, float]
@@ -40,10 +41,12 @@ def rank(index: Index, evidence: Evidence, limit: int) -> list[int]:
         for place, score in of_word.items():
             scores[place] += weight * score
     meant = evidence.stems
-    leading = best(max(limit, _LOOKED_AT_CLOSELY), scores)
-    for place in leading:
-        scores[place] += _whole_names(index, place, meant)
-    return _with_bridges(index, sorted(leading, key=scores.__getitem__, reverse=True)[:limit], scores)[:limit]
+    leading = {
+        place: scores[place] + _whole_names(index, place, meant)
+        for place in best(max(limit, _LOOKED_AT_CLOSELY), scores)
+    }
+    scores.update(leading)
+    return _with_bridges(index, best(limit, leading), scores)[:limit]
 
 
 def _whole_names(index: Index, place: int, meant: Spellings) -> float:
@@ -51,8 +54,7 @@ def _whole_names(index: Index, place: int, meant: Spellings) -> float:
         return sum(meant[each] * index.rarity(each) for each in stems) if all(map(meant.get, stems)) else 0
 
     table = index.tables[place]
-    names = (index.stems(column.name) for column in table.columns)
-    phrases = [stems for stems in names if len(stems) > 1 and stems[0] in meant]
+    phrases = (stems for column in table.columns if len(stems := index.stems(column.name)) > 1)
     return _WHOLE_TABLE_NAME * worth(index.stems(table.table.name.name)) + _WHOLE_COLUMN_NAME * sum(map(worth, phrases))
 
 
