@@ -2,14 +2,16 @@
 
 import socket
 import threading
+import time
 from contextlib import suppress
 
 
 class Proxy:
-    """With no `target_port` it accepts connections and never answers."""
+    """With no `target_port` it accepts connections and never answers. `lag` holds back each packet's last byte."""
 
-    def __init__(self, target_port=None):
+    def __init__(self, target_port=None, lag=0):
         self._target_port = target_port
+        self._lag = lag
         self._listener = socket.create_server(("127.0.0.1", 0))
         self._sockets = []
         self._silenced = set()
@@ -47,7 +49,11 @@ class Proxy:
     def _forward(self, source, destination):
         with suppress(OSError):
             while data := source.recv(65536):
-                if source not in self._silenced:
-                    destination.sendall(data)
+                if source in self._silenced:
+                    continue
+                if self._lag:
+                    destination.sendall(data[:-1])
+                    time.sleep(self._lag)
+                destination.sendall(data[-1:] if self._lag else data)
             if source not in self._silenced:
                 destination.shutdown(socket.SHUT_WR)

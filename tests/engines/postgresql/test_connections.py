@@ -35,6 +35,16 @@ def test_nothing_connects_before_a_call_needs_the_database(serve, database):
         assert proxy.accepted == 1
 
 
+def test_on_a_slow_link_a_query_that_has_ended_is_not_cancelled(serve, database):
+    with Proxy(database.port, lag=0.03) as proxy:
+        assistant = serve(database.url_as("postgres", proxy.port))
+        assert assistant.rows("TABLE t") == [[1]]
+        assert assistant.error("query", sql="SELECT 1 / 0")["error"] == "query_failed"
+        assert assistant.rows("TABLE t") == [[1]]
+        # A cancel is a connection of its own.
+        assert proxy.accepted == 1
+
+
 def test_a_read_after_a_restart_is_answered(serve):
     with PostgresServer() as server:
         assistant = serve(server.new_database().url)

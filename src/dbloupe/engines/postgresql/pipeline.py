@@ -47,6 +47,7 @@ class Pipeline:
         self._selector = selectors.DefaultSelector()
         self._selector.register(self._pg.socket, selectors.EVENT_READ)
         self._syncs_awaited = 0
+        self._statement_ended = True
         self._pg.enter_pipeline_mode()
 
     def run(self, request: Request, deadline: Deadline) -> Iterator[PGresult]:
@@ -57,16 +58,17 @@ class Pipeline:
             # The server never got as far as the statement, so sending it again repeats nothing.
             raise StaleConnectionError(error.message) if error.kind is ErrorKind.CONNECTION else error from None
         self._pg.set_chunked_rows_mode(_ROWS_PER_CHUNK)
-        return self._results(deadline)
+        return self._statement_results(deadline)
 
     def finish(self) -> None:
         """Leaves the connection idle, or else closed."""
         if self._connection.closed:
             return
         try:
-            if not self._drain(Deadline(_SECONDS_TO_END_BY_ITSELF)):
+            # Once the statement has ended, a cancel could only hit the ROLLBACK, or a pooler's next client.
+            if not self._statement_ended and not self._drain(Deadline(_SECONDS_TO_END_BY_ITSELF)):
                 self.cancel()
-                self._drain(Deadline(_SECONDS_TO_CANCEL))
+            self._drain(Deadline(_SECONDS_TO_CANCEL))
         except (psycopg.Error, LoupeError):
             self.close()
         # A cancel can also hit the ROLLBACK.
@@ -82,7 +84,7 @@ class Pipeline:
 
     def _begin(self, request: Request, deadline: Deadline) -> None:
         pg = self._pg
-        self._syncs_awaited = 2
+        self._syncs_awaited, self._statement_ended = 2, False
         try:
             pg.send_query_params(b"BEGIN READ ONLY", None)
             # Being a query, this also fixes the snapshot, after which the transaction cannot be made writable.
@@ -114,9 +116,14 @@ class Pipeline:
                 selector.select(min(deadline.seconds_left, _POLL_SECONDS))
             self._pg.consume_input()
 
+    def _statement_results(self, deadline: Deadline) -> Iterator[PGresult]:
+        yield from self._results(deadline)
+        self._statement_ended = True
+
     def _results(self, deadline: Deadline) -> Iterator[PGresult]:
         while (result := self._next(deadline)) is not None:
             if result.status == ExecStatus.FATAL_ERROR:
+                self._statement_ended = True
                 raise query_error(result)
             yield result
 
