@@ -4,11 +4,12 @@ from pathlib import Path
 
 import pytest
 
-pytest.register_assert_rewrite("tests.support", "tests.contract.suite")
+pytest.register_assert_rewrite("tests.support", "tests.contract.suite", "tests.contract.writes")
 
 from dbloupe.guard.read import CheckedRead  # noqa: E402
 from dbloupe.model.statement import Statement  # noqa: E402
 from tests.support.assistant import in_process, over_stdio  # noqa: E402
+from tests.support.databases import make_database  # noqa: E402, F401
 from tests.support.mysql import mariadb, mysql, mysql_or_mariadb  # noqa: E402, F401
 from tests.support.postgres import PostgresServer  # noqa: E402
 
@@ -62,7 +63,7 @@ def guard_off(monkeypatch):
     def wave_through(sql, params, dialect):
         return CheckedRead(Statement.of(sql), Statement.of(sql), False, frozenset())
 
-    monkeypatch.setattr("dbloupe.gate.visit.check_read", wave_through)
+    monkeypatch.setattr("dbloupe.gate.reading.check_read", wave_through)
 
 
 @pytest.fixture(scope="session")

@@ -11,6 +11,7 @@ import pytest
 from dbloupe.config.url import parse_url
 from dbloupe.engines import engine_for
 from tests.contract.subject import NUMBERS
+from tests.contract.writes import Writes
 from tests.support.assistant import in_process
 from tests.support.programs import eventually
 
@@ -38,7 +39,7 @@ def assert_untouched(assistant):
     assert assistant.rows("SELECT id FROM loans") == [[1]]
 
 
-class Contract:
+class Contract(Writes):
     @pytest.fixture(scope="class")
     @classmethod
     def assistant(cls, subject):

@@ -21,7 +21,9 @@ def _nothing_unrecorded(database):
 
 @pytest.fixture(scope="module")
 def subject(database):
-    return Subject(database.url(), database.run, database.is_executing)
+    return Subject(
+        database.url(), database.run, database.is_executing, rows_inserted=4, note_change=database.note_change
+    )
 
 
 class TestCUBRID(Contract):

@@ -45,9 +45,12 @@ class Database:
 
     def run(self, sql):
         """A test undoes its changes before it ends."""
-        self.broker.changes.append(sql)
+        self.note_change(sql)
         if REAL_URL:
             _run([sql], "shop")
+
+    def note_change(self, what):
+        self.broker.changes.append(what)
 
     def is_executing(self):
         if not REAL_URL:

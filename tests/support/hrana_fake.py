@@ -112,11 +112,8 @@ class HranaFake(HttpFake):
         stream.interrupt_when(request.client_left)
         succeeded = set()
         for number, step in enumerate(batch["steps"]):
-            if condition := step.get("condition"):
-                assert condition["type"] == "ok"
-                assert condition["step"] < number
-                if condition["step"] not in succeeded:
-                    continue
+            if "condition" in step and not _holds(step["condition"], number, succeeded):
+                continue
             self.running.append(sql := step["stmt"]["sql"])
             try:
                 yield from _step(stream, number, sql, [_decode(value) for value in step["stmt"].get("args", [])])
@@ -125,6 +122,17 @@ class HranaFake(HttpFake):
                 yield {"type": "step_error", "step": number, "error": error.document}
             finally:
                 self.running.remove(sql)
+
+
+def _holds(condition, number, succeeded):
+    match condition:
+        case {"type": "ok", "step": step} if step < number:
+            return step in succeeded
+        case {"type": "not", "cond": inner}:
+            return not _holds(inner, number, succeeded)
+        case {"type": "and", "conds": inners}:
+            return all(_holds(inner, number, succeeded) for inner in inners)
+    raise AssertionError(f"the fake does not know {condition}")
 
 
 def _step(stream, number, sql, values):

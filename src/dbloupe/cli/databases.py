@@ -8,6 +8,8 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
+from msgspec import structs
+
 from dbloupe.config.limits import LIMIT_FIELDS, Limits, flag_for, limits_from_environment, parse_limit, variable_for
 from dbloupe.config.settings import (
     ACTIVE,
@@ -66,7 +68,15 @@ def chosen_settings(options: argparse.Namespace, sources: Sequence[str]) -> Iter
             chosen.append(connection_settings("demo", str(cleanup.enter_context(demo_database())), _DEMO, file.limits))
         chosen = chosen or _by_default(options, file.limits)
         connections = tuple(replace(each, limits=each.limits.overridden(overrides)) for each in chosen)
-        yield Settings(connections, file.options, file.folder)
+        yield Settings(connections, _without_absent_queries(file, connections), file.folder)
+
+
+def _without_absent_queries(file: SettingsFile, served: Sequence[ConnectionSettings]) -> ServerOptions:
+    """The list of tools may name the saved queries of a connection that --connection leaves out."""
+    left_out = file.connections.keys() - {each.name for each in served}
+    absent = {query for name in left_out for query in file.connections[name].options.queries}
+    listed = file.options.tools
+    return structs.replace(file.options, tools=listed and tuple(name for name in listed if name not in absent))
 
 
 def _settings_file(given: Sequence[str]) -> SettingsFile:

@@ -1,13 +1,14 @@
 """Reading a table of keys into a struct. A struct's fields are the only keys that its table may hold."""
 
 from collections.abc import Collection, Mapping
-from typing import Any, TypeVar, get_args
+from typing import Annotated, Any, TypeVar, get_args, get_origin
 
 import msgspec
 
 from dbloupe.model.errors import SettingsError, did_you_mean
 
 KeyPath = tuple[str, ...]
+_Table = Annotated[dict[str, Any], msgspec.Meta(description="a table of keys")]
 
 
 class Keys(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
@@ -32,10 +33,19 @@ def read_keys(table: Mapping[str, object], shape: type[K], path: KeyPath, beside
     values = {}
     for name, field in fields.items():
         if name in table:
-            values[name] = read_value(table[name], field.type, (*path, name))
+            values[name] = _read_field(table[name], field.type, (*path, name))
         elif field.required:
             raise BadKeyError(path, f"{'.'.join((*path, name))} is missing")
     return shape(**values)
+
+
+def _read_field(value: object, kind: Any, path: KeyPath) -> Any:
+    """Tables within a table get the same care for their keys."""
+    inner = get_args(kind)[-1] if get_origin(kind) is dict else None
+    if not (isinstance(inner, type) and issubclass(inner, Keys)):
+        return read_value(value, kind, path)
+    tables = read_value(value, _Table, path).items()
+    return {name: read_keys(read_value(each, _Table, (*path, name)), inner, (*path, name)) for name, each in tables}
 
 
 def check_keys(table: Mapping[str, object], known: Collection[str], path: KeyPath) -> None:

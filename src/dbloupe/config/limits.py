@@ -24,6 +24,9 @@ class Limits:
     timeout: float = _limit(30, "seconds for a whole call, connecting included", 0.001, _LONGEST_SECONDS)
     connect_timeout: float = _limit(10, "seconds for connecting", 0.001, _LONGEST_SECONDS)
     pool_size: int = _limit(4, "calls that run at once on one database", most=1000)
+    max_affected_rows: int = _limit(1000, "rows that one write may change")
+    max_export_bytes: int = _limit(1_000_000_000, "bytes of one exported file")
+    export_timeout: float = _limit(600, "seconds for an export", 0.001, _LONGEST_SECONDS)
     schema_cache_seconds: float = _limit(60, "seconds that search may lag where DDL cannot be noticed", 0)
 
     def overridden(self, values: Mapping[str, float]) -> Self:

@@ -6,10 +6,11 @@ import shlex
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path, PurePath
-from typing import Annotated
+from typing import Annotated, Literal
 
 from msgspec import Meta
 
+from dbloupe.config.access import AccessRules
 from dbloupe.config.keys import Keys
 from dbloupe.config.limits import Limits
 from dbloupe.config.url import SECRET_NAME, Url, parse_url
@@ -31,12 +32,36 @@ _SshHost = Annotated[
         description="a host as ssh knows it: an alias, user@host or ssh://user@host:port",
     ),
 ]
+_Switch = Annotated[bool, Meta(description="true or false, without quotes")]
+_Texts = Annotated[tuple[str, ...], Meta(description='a list of texts, as in ["one", "two"]')]
+_Path = Annotated[
+    str, Meta(pattern=r"\A[^\x00-\x1f]+\Z", description="a path, in 'single quotes' if it has backslashes")
+]
+_Audit = Annotated[_Path | Literal[False] | None, Meta(description='"stderr", a file\'s path, or false')]
+_Errors = Annotated[Literal["detailed", "category"], Meta(description='"detailed" or "category"')]
+_Types = Annotated[
+    dict[str, Literal["string", "integer", "number", "boolean", "array"]],
+    Meta(description='types by name, as in { id = "integer" }: string, integer, number, boolean or array'),
+]
+# What clients accept for a tool.
+_TOOL_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_-]{0,63}")
+
+
+class SavedQuery(Keys, frozen=True):
+    sql: _Text
+    description: _Text = ""
+    params: _Types = {}  # noqa: RUF012 (msgspec copies it)
 
 
 class ServerOptions(Keys, frozen=True):
     """The keys at the top of the settings file, besides `limits` and `connections`. A new key is a new field."""
 
     search_model: _Text = ""
+    audit: _Audit = None
+    # None offers all that apply.
+    tools: Annotated[tuple[str, ...] | None, Meta(description="a list of tools' names")] = None
+    export_dir: _Path = ""
+    save_connections: _Switch = False
 
 
 class ConnectionOptions(Keys, frozen=True):
@@ -47,6 +72,15 @@ class ConnectionOptions(Keys, frozen=True):
     password_command: _Command = ()
     ssh: _SshHost = ""
     notes: _Notes = {}  # noqa: RUF012 (msgspec copies it)
+    write: _Switch = False
+    create: _Switch = False
+    hide_tables: _Texts = ()
+    hide_columns: _Texts = ()
+    mask_columns: _Texts = ()
+    errors: _Errors = "detailed"
+    # None follows the server's.
+    audit: _Audit = None
+    queries: dict[str, SavedQuery] = {}  # noqa: RUF012
 
     @property
     def password_words(self) -> Sequence[str]:
@@ -71,6 +105,9 @@ class ConnectionSettings:
     # Under which name the system keyring would hold the password, and whether it is known to.
     keyring_account: str | None = field(default=None, repr=False)
     in_keyring: bool = False
+    # For a host that the owner did not choose, which must get no password that was stored for another.
+    own_password_only: bool = False
+    rules: AccessRules = field(default_factory=AccessRules, repr=False)
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,6 +123,7 @@ class Settings:
             if connection.name.lower() in seen:
                 raise SettingsError(f"two connections are named {connection.name!r}. Name each one, as in NAME=URL")
             seen.add(connection.name.lower())
+        check_query_names(self.connections)
 
 
 def connection_settings(
@@ -100,7 +138,8 @@ def connection_settings(
     if any("\0" in word for word in options.password_words):
         raise SettingsError("password_command holds a NUL character")
     account = None if sources or url.holds_secret else keyring_account(url_text, options)
-    return ConnectionSettings(name, url, options, limits, account)
+    rules = AccessRules.read(options.hide_tables, options.hide_columns, options.mask_columns)
+    return ConnectionSettings(name, url, options, limits, account, rules=rules)
 
 
 def connection_from_argument(argument: str, limits: Limits) -> ConnectionSettings:
@@ -115,6 +154,16 @@ def connection_from_argument(argument: str, limits: Limits) -> ConnectionSetting
 def keyring_account(url_text: str, options: ConnectionOptions) -> str:
     """The whole destination, not the connection's name, so that a password never follows an edit to another host."""
     return url_text.strip() + (f" via {options.ssh}" if options.ssh else "")
+
+
+def check_query_names(connections: Iterable[ConnectionSettings]) -> None:
+    seen = set()
+    for name in (name for connection in connections for name in connection.options.queries):
+        if not _TOOL_NAME.fullmatch(name):
+            raise SettingsError("a saved query's name is up to 64 letters, digits, _ and -, and starts with a letter")
+        if name.lower() in seen:
+            raise SettingsError(f"two saved queries are named {name!r}")
+        seen.add(name.lower())
 
 
 def check_name(name: str) -> None:

@@ -14,7 +14,13 @@ from msgspec import Meta
 
 from dbloupe.config.keys import BadKeyError, KeyPath, check_keys, read_keys, read_value
 from dbloupe.config.limits import LIMIT_FIELDS, Limits, parse_limit
-from dbloupe.config.settings import ConnectionOptions, ConnectionSettings, ServerOptions, connection_settings
+from dbloupe.config.settings import (
+    ConnectionOptions,
+    ConnectionSettings,
+    ServerOptions,
+    check_query_names,
+    connection_settings,
+)
 from dbloupe.config.text_file import read_text
 from dbloupe.config.url import SECRET_NAME
 from dbloupe.model.errors import SettingsError
@@ -64,6 +70,10 @@ def _read_document(document: Mapping[str, Any], folder: Path) -> SettingsFile:
         if name.lower() in connections:
             raise BadKeyError(path, f"two connections are named {name!r}, letter case aside")
         connections[name.lower()] = _read_connection(read_value(table, _Table, path), path, limits, folder)
+    try:
+        check_query_names(connections.values())
+    except SettingsError as error:
+        raise BadKeyError(("queries",), str(error)) from None
     return SettingsFile(options, limits, {each.name: each for each in connections.values()}, folder)
 
 

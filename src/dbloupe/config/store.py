@@ -12,7 +12,13 @@ import msgspec
 
 from dbloupe.config.keys import Keys, read_keys, read_value
 from dbloupe.config.limits import Limits
-from dbloupe.config.settings import ConnectionOptions, ConnectionSettings, connection_settings, find_name
+from dbloupe.config.settings import (
+    ConnectionOptions,
+    ConnectionSettings,
+    connection_settings,
+    find_name,
+    keyring_account,
+)
 from dbloupe.config.text_file import LARGEST_BYTES, read_text
 from dbloupe.config.whole_file import replace_file
 from dbloupe.model.errors import SettingsError
@@ -27,10 +33,17 @@ class SavedConnection(ConnectionOptions, frozen=True, kw_only=True):
     # Where the URL's relative paths start: the working folder at the time of saving.
     folder: str = ""
     keyring: bool = False
+    # Made by the save_connection tool, and so not the owner's own choice.
+    by_tool: bool = False
 
     def settings(self, name: str) -> ConnectionSettings:
         settings = connection_settings(name, self.url, self, Limits(), store_file().parent / self.folder)
-        return replace(settings, in_keyring=self.keyring)
+        account = settings.keyring_account and self.keyring_account(name)
+        return replace(settings, keyring_account=account, in_keyring=self.keyring, own_password_only=self.by_tool)
+
+    def keyring_account(self, name: str) -> str:
+        """A tool's entry shares no password with another, so it can neither use the owner's nor overwrite it."""
+        return keyring_account(self.url, self) + f" as {name.lower()}" * self.by_tool
 
 
 class _Document(Keys, frozen=True):

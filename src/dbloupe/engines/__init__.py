@@ -3,10 +3,33 @@
 from dbloupe.config.url import Host, Url
 from dbloupe.engines.contract import Capabilities, Catalog, Engine, Listing, Login, Session
 from dbloupe.engines.demo import demo_database
-from dbloupe.engines.dialect import BACKTICKED, DOUBLE_QUOTED, SINGLE_QUOTED, Dialect, Form, Lexicon, strip_quotes
+from dbloupe.engines.dialect import (
+    BACKTICKED,
+    DOUBLE_QUOTED,
+    SINGLE_QUOTED,
+    Dialect,
+    Form,
+    Lexicon,
+    Protection,
+    Writing,
+    strip_quotes,
+    words,
+)
 from dbloupe.engines.phrasebook import Habit, Phrasebook
 from dbloupe.engines.registry import engine_for
-from dbloupe.model.catalog import Column, ForeignKey, Index, IndexKey, ServerInfo, Table, TableDetail, TableName
+from dbloupe.engines.writer import TransactionWriter, Writer
+from dbloupe.model.catalog import (
+    Column,
+    ForeignKey,
+    Index,
+    IndexKey,
+    Relation,
+    ServerInfo,
+    Table,
+    TableDetail,
+    TableName,
+)
+from dbloupe.model.change import Change, Stake
 from dbloupe.model.deadline import Deadline
 from dbloupe.model.diagnosis import Diagnosis, Finding, Severity
 from dbloupe.model.errors import ErrorKind, LoginRefusedError, LoupeError, SettingsError, StaleConnectionError
@@ -20,6 +43,7 @@ __all__ = [
     "SINGLE_QUOTED",
     "Capabilities",
     "Catalog",
+    "Change",
     "Column",
     "Cursor",
     "Deadline",
@@ -43,10 +67,13 @@ __all__ = [
     "Mention",
     "Phrasebook",
     "Plan",
+    "Protection",
+    "Relation",
     "ServerInfo",
     "Session",
     "SettingsError",
     "Severity",
+    "Stake",
     "StaleConnectionError",
     "Statement",
     "Step",
@@ -54,9 +81,13 @@ __all__ = [
     "Table",
     "TableDetail",
     "TableName",
+    "TransactionWriter",
     "Url",
     "Work",
+    "Writer",
+    "Writing",
     "demo_database",
     "engine_for",
     "strip_quotes",
+    "words",
 ]

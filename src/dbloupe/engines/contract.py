@@ -8,9 +8,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar
 
+from dbloupe.config.access import AccessRules
 from dbloupe.config.url import Host, Url
 from dbloupe.engines.dialect import Dialect
-from dbloupe.model.catalog import ServerInfo, Table, TableDetail, TableName
+from dbloupe.engines.writer import Writer
+from dbloupe.model.catalog import Relation, ServerInfo, Table, TableDetail, TableName
 from dbloupe.model.deadline import Deadline
 from dbloupe.model.diagnosis import Diagnosis
 from dbloupe.model.results import Cursor, Plan
@@ -35,6 +37,8 @@ class Capabilities:
     implicit_schemas: tuple[str, ...] = ()
     # Whether `Catalog.diagnose` can tell anything.
     diagnoses: bool = False
+    # Whether a write can be run and then rolled back at will.
+    has_dry_run: bool = True
     # How long an unused session stays open.
     idle_seconds: float = 300
 
@@ -45,6 +49,8 @@ class Login:
     password: str | None = field(default=None, repr=False)
     # Where to dial instead of the URL's host. A certificate is still checked against the URL's host.
     tunnel: Host | None = None
+    # True where the owner did not choose the host. The driver's own files and variables must then stay unread.
+    own_password_only: bool = False
 
 
 @dataclass(frozen=True)
@@ -96,6 +102,10 @@ class Catalog(ABC):
     def objects(self, kind: str, schema: str | None) -> Listing:
         raise NotImplementedError(f"{kind} is declared in object_kinds, but not listed")
 
+    def relations(self, mentions: Collection[Mention]) -> Sequence[Relation]:
+        """Whatever these names could mean as tables, in any schema and letter case. System tables too."""
+        raise NotImplementedError("the dialect declares protection, but the catalogue has no relations")
+
     def diagnose(self, topic: str) -> Diagnosis:
         """One of `TOPICS`, worst first."""
         return Diagnosis()
@@ -107,6 +117,8 @@ class Session(ABC):
     # Set by the gate before each call. An engine also hands it to the database, where it can.
     deadline: Deadline
     catalog: Catalog
+    # Set by the gate, which enforces them. They are here for an engine that can be their second lock.
+    rules = AccessRules()
 
     @abstractmethod
     def read(self, statement: Statement, enough_rows: int | None = None) -> AbstractContextManager[Cursor]:
@@ -138,6 +150,10 @@ class Session(ABC):
         """What these names may run that the statement's text does not show."""
         return ()
 
+    def can_undo(self, targets: Collection[Mention]) -> bool:
+        """Whether a rollback takes back a write to whatever these names mean."""
+        return True
+
     def try_index(self, statement: Statement, table: TableName, columns: Sequence[str]) -> tuple[float, float] | None:
         """The query's cost without and with such an index, where the engine can tell without building it."""
         return None
@@ -166,6 +182,9 @@ class Engine(ABC):
 
     @abstractmethod
     def connect(self, login: Login) -> Session: ...
+
+    def connect_writer(self, login: Login) -> Writer:
+        raise NotImplementedError("the dialect declares writing, but the engine has no writer")
 
     def guide(self) -> str:
         """The guide.md beside the engine's module: dialect, types, performance and pitfalls."""

@@ -8,7 +8,7 @@ from enum import Enum, auto
 from functools import cached_property
 
 from dbloupe.engines.phrasebook import Phrasebook
-from dbloupe.model.catalog import TableName
+from dbloupe.model.catalog import Column, TableName
 
 NON_ASCII = r"\x80-\U0010ffff"
 SINGLE_QUOTED = r"'(?:[^']++|'')*+'"
@@ -90,6 +90,47 @@ class Form(Enum):
 
 
 @dataclass(frozen=True)
+class Protection:
+    """What hide and mask rules need to know of a dialect."""
+
+    # sqlglot's name for it.
+    parser: str
+    # A NULL of a column's type, given the table as SQL. It must need no right to read that column.
+    null_of: Callable[[str, Column], str] = lambda table, column: "NULL"
+    # The first words of statements that are not queries, and yet show nothing of any table.
+    harmless_commands: frozenset[str] = frozenset()
+    # A regular expression for runs of upper-case tokens that reach the catalogue.
+    # A double quote marks a token that cannot be a keyword, and a DESC that only sorts is left out.
+    closed_phrases: str = "(?!)"
+    # Whether a table's name is also a type's.
+    has_row_types: bool = False
+    # Whether a named query sees itself and those after it without RECURSIVE.
+    always_recursive: bool = False
+    # Whether ordinary SQL can tell a table from a projection of it. If so, none is made where none is needed.
+    prefers_tables: bool = False
+
+
+@dataclass(frozen=True)
+class Writing:
+    """What the write tools need to know of a dialect."""
+
+    # In upper case and without arguments: the types that create_table accepts.
+    column_types: frozenset[str]
+    # What may stand in a write although it is refused in a read: lower-case names, and phrases.
+    allowed: frozenset[str] = frozenset()
+    # In place of the dialect's own, if that refuses the words that begin a write.
+    lexicon: Lexicon | None = None
+    most_parameters: int = 30_000
+    most_rows_in_insert: int = 500
+    # In upper case: the types that a bound string becomes only by a CAST.
+    cast_types: frozenset[str] = frozenset()
+    # In upper case: what a column's default may be besides a value.
+    computed_defaults: frozenset[str] = words("CURRENT_TIMESTAMP CURRENT_DATE")
+    default_clause: str = "DEFAULT {}"
+    creates_databases: bool = False
+
+
+@dataclass(frozen=True)
 class Dialect:
     """The guard's rules for one engine. In each `refused_` mapping the value completes "X is refused: it ..."."""
 
@@ -117,6 +158,10 @@ class Dialect:
     harmless_when_stored: frozenset[str] = frozenset()
     name_quotes: tuple[str, str] = ('"', '"')
     phrasebook: Phrasebook = field(default_factory=Phrasebook)
+    # None where hide and mask rules cannot be made to hold. With it, `Catalog.relations` is needed too.
+    protection: Protection | None = None
+    # None for an engine that only reads. With it, `Engine.connect_writer` is needed too.
+    writing: Writing | None = None
 
     def quote(self, name: str) -> str:
         opening, closing = self.name_quotes
@@ -128,6 +173,14 @@ class Dialect:
             _PLAIN_NAME.fullmatch(name) and re.fullmatch(self.lexicon.word, name) and self.lexicon.fold(name) == name
         )
         return name if plain and name.upper() not in self.reserved_words else self.quote(name)
+
+    def opening_word(self, sql: str) -> str:
+        tokens = self.lexicon.pattern.finditer(sql)
+        return next((token[0].upper() for token in tokens if token.lastgroup not in {"space", "comment"}), "")
+
+    def query_of_view(self, create_view: str) -> str:
+        words = self.lexicon.pattern.finditer(create_view)
+        return next(create_view[word.end() :] for word in words if word[0].upper() == "AS")
 
     def spell_table(self, table: TableName) -> str:
         if table.bare or table.schema is None:

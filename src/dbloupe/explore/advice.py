@@ -7,11 +7,11 @@ from difflib import get_close_matches
 from typing import TypeVar
 
 from dbloupe.engines import Dialect, Habit
-from dbloupe.explore.references import Reference, references
 from dbloupe.gate.connection import Connection
 from dbloupe.gate.names import NO_SIMILAR_TABLE
 from dbloupe.gate.visit import Visit
 from dbloupe.guard.lexer import Token, name_of, tokenize
+from dbloupe.guard.references import Reference, references
 from dbloupe.guard.tokens import Tokens
 from dbloupe.model.catalog import TableDetail
 from dbloupe.model.deadline import Deadline

@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 
-from dbloupe.explore.references import references
 from dbloupe.gate.visit import Visit
 from dbloupe.guard.lexer import name_of, tokenize
+from dbloupe.guard.references import references
 from dbloupe.guard.tokens import Tokens
 from dbloupe.model.catalog import TableDetail
 from dbloupe.model.errors import LoupeError

@@ -4,11 +4,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from dbloupe.explore.kinds import Kind, kind_of
 from dbloupe.gate.budget import shorten
 from dbloupe.gate.visit import Visit
 from dbloupe.model.catalog import Column, TableDetail
 from dbloupe.model.errors import ErrorKind, LoupeError
+from dbloupe.model.kinds import Kind, kind_of
 from dbloupe.model.values import Value, exact
 
 SAMPLE_ROWS = 50_000
@@ -57,7 +57,9 @@ class Profile:
     def _spread_over(self, table: TableDetail) -> None:
         """The first rows are often the oldest. Where the engine can, the sample comes from all over."""
         clause, rows = self._visit.dialect.phrasebook.sample, table.table.estimated_rows or 0
-        if not clause or rows <= SAMPLE_ROWS or table.table.kind not in _SAMPLED_KINDS or not self._visit.may_sample:
+        if not clause or rows <= SAMPLE_ROWS or table.table.kind not in _SAMPLED_KINDS:
+            return
+        if not self._visit.may_sample(table.table.name):
             return
         first_rows = self._source
         # A little under the limit, which is there for an estimate that is too low.

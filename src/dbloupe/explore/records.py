@@ -7,11 +7,11 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from dbloupe.explore.joins import join_condition
-from dbloupe.explore.kinds import as_parameter
 from dbloupe.gate.names import find_column
 from dbloupe.gate.visit import Visit
 from dbloupe.model.catalog import ForeignKey
 from dbloupe.model.errors import ErrorKind, LoupeError
+from dbloupe.model.kinds import as_parameter
 from dbloupe.model.results import Rows
 
 

@@ -11,7 +11,6 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from itertools import islice
 
-from dbloupe.explore.kinds import Kind, kind_of
 from dbloupe.explore.likeness import Match, Wanted
 from dbloupe.gate.budget import shorten
 from dbloupe.gate.connection import Connection
@@ -19,6 +18,7 @@ from dbloupe.gate.visit import Visit
 from dbloupe.model.catalog import Column, TableDetail, TableName
 from dbloupe.model.deadline import Deadline
 from dbloupe.model.errors import ErrorKind, LoupeError
+from dbloupe.model.kinds import Kind, kind_of
 from dbloupe.model.results import Cursor
 from dbloupe.model.values import exact
 

@@ -6,7 +6,8 @@ from functools import partial
 from typing import Any
 
 from dbloupe.config.limits import Limits
-from dbloupe.gate.worker import Connect, T, Work, Worker
+from dbloupe.gate.connector import Connector
+from dbloupe.gate.worker import T, Work, Worker
 from dbloupe.model.deadline import Deadline
 from dbloupe.model.errors import ErrorKind, LoupeError
 
@@ -16,9 +17,9 @@ _STOP_SECONDS = 1.0
 
 
 class Pool:
-    def __init__(self, connect: Connect, limits: Limits, idle_seconds: float) -> None:
+    def __init__(self, connector: Connector, limits: Limits, idle_seconds: float) -> None:
         self._limits = limits
-        self._new_worker = partial(Worker, connect, limits.connect_timeout, idle_seconds)
+        self._new_worker = partial(Worker, connector, limits.connect_timeout, idle_seconds)
         self._slots = asyncio.Semaphore(limits.pool_size)
         # The last one used comes first, so that the others can go idle and close.
         self._idle: list[Worker] = []

@@ -51,6 +51,10 @@ class SchemaCache:
         self._thorough: object = None
         self._trusted = Deadline(0)
 
+    def forget(self) -> None:
+        """For DDL of our own, which not every engine's fingerprint shows."""
+        self._quick = object()
+
     def snapshot(self, source: Source) -> Snapshot:
         """Calls that arrive together share one load."""
         if not self._lock.acquire(timeout=source.seconds_left):

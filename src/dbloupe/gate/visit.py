@@ -3,15 +3,19 @@
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
 
+from dbloupe.config.access import AccessRules
 from dbloupe.config.limits import Limits
 from dbloupe.engines import Capabilities, Catalog, Dialect, Listing, Session
 from dbloupe.gate.budget import take_rows
 from dbloupe.gate.names import find_schema, find_table, split_table_name
 from dbloupe.gate.notes import Notes
+from dbloupe.gate.reading import Read
 from dbloupe.gate.schema_cache import SchemaCache, Snapshot
-from dbloupe.guard.effects import check_stored_code
-from dbloupe.guard.read import CheckedRead, check_read
+from dbloupe.gate.shielded_catalog import ShieldedCatalog
+from dbloupe.gate.unmatched_rules import RuleCheck
+from dbloupe.guard.protection.covers import Covers
 from dbloupe.model.catalog import ServerInfo, Table, TableDetail, TableName
 from dbloupe.model.deadline import Deadline
 from dbloupe.model.diagnosis import Diagnosis
@@ -28,19 +32,19 @@ class Terms:
     limits: Limits
     notes: Notes
     schema_cache: SchemaCache
+    rules: AccessRules
+    rule_check: RuleCheck
 
 
 class Visit:
     """Its methods block, so it is only ever handed to code on a worker thread."""
 
-    # Whether a table's name in a query reaches the table itself, as a sampling clause needs.
-    may_sample = True
-
     def __init__(self, session: Callable[[], Session], terms: Terms, deadline: Deadline) -> None:
-        self._session = session
+        self._open_session = session
         self._terms = terms
         self._deadline = deadline
         self._listed: dict[str | None, Sequence[Table]] = {}
+        self._known_covers: Covers | None = None
         self.dialect = terms.dialect
         self.capabilities = terms.capabilities
         self.limits = terms.limits
@@ -49,33 +53,36 @@ class Visit:
     def seconds_left(self) -> float:
         return self._deadline.seconds_left
 
+    def check_time(self) -> None:
+        self._deadline.check()
+
     def query(self, sql: str, params: Mapping[str, object], max_rows: int | None = None) -> Rows:
         """`max_rows` can only lower the connection's limit."""
         limits = replace(self.limits, max_rows=min(max_rows or self.limits.max_rows, self.limits.max_rows))
-        statement = self._check(sql, params).statement
         # The row or character after the last is what tells a whole result from a cut one.
-        with self._session().preview(statement, limits.max_rows + 1, limits.max_cell_chars + 1) as cursor:
+        enough = limits.max_rows + 1, limits.max_cell_chars + 1
+        with self._read(sql, params).rows(lambda session, statement: session.preview(statement, *enough)) as cursor:
             return take_rows(cursor, limits)
 
     def stream(self, sql: str, params: Mapping[str, object]) -> AbstractContextManager[Cursor]:
         """A whole result, for work that does not put the rows into a reply."""
-        statement = self._check(sql, params).statement
-        return self._session().read(statement)
+        return self._read(sql, params).rows(lambda session, statement: session.read(statement))
 
     def explain(self, sql: str, params: Mapping[str, object], *, analyze: bool, mode: str | None) -> Plan:
         if mode and mode not in self.capabilities.plan_modes:
             known = ", ".join(self.capabilities.plan_modes) or "none"
             raise LoupeError(ErrorKind.INVALID_ARGUMENT, f"this database has no plan mode {mode!r}; it has: {known}")
-        checked = self._check(sql, params)
-        if checked.query is None:
-            raise LoupeError(ErrorKind.INVALID_ARGUMENT, "only a query has a plan", "Run this statement with query.")
-        return self._session().explain(checked.query, analyze=analyze or checked.asks_to_analyze, mode=mode)
+        return self._read(sql, params).plan(analyze=analyze, mode=mode)
 
     def try_index(
         self, sql: str, params: Mapping[str, object], table: TableName, columns: Sequence[str]
     ) -> tuple[float, float] | None:
-        query = self._check(sql, params).query
+        query = self._read(sql, params).query
         return self._session().try_index(query, table, columns) if query else None
+
+    def may_sample(self, table: TableName) -> bool:
+        """Whether the table's name in a query reaches the table itself, as a sampling clause needs."""
+        return not (covers := self._covers()) or covers.of_tables([table])[table].is_open
 
     def diagnose(self, topic: str) -> Diagnosis:
         return self._catalog.diagnose(topic)
@@ -143,17 +150,31 @@ class Visit:
             raise LoupeError(ErrorKind.INVALID_ARGUMENT, f"this database has no {kind}", f"Its kinds are: {kinds}.")
         return self._catalog.objects(kind, self._stored_schema(schema))
 
-    @property
-    def _catalog(self) -> Catalog:
-        return self._session().catalog
+    def _session(self) -> Session:
+        session = self._open_session()
+        session.rules = self._terms.rules
+        self._terms.rule_check.run_once(session.catalog)
+        return session
 
-    def _check(self, sql: str, params: Mapping[str, object]) -> CheckedRead:
+    @cached_property
+    def _catalog(self) -> Catalog:
+        catalog, rules = self._session().catalog, self._terms.rules
+        return ShieldedCatalog(catalog, rules, self.dialect) if rules else catalog
+
+    def _covers(self) -> Covers | None:
+        if self._terms.rules and not self._known_covers:
+            session = self._session()
+            self._known_covers = Covers(self._terms.rules, self.dialect, session.catalog.relations, session.stored_code)
+        return self._known_covers
+
+    def _read(self, sql: str, params: Mapping[str, object]) -> Read:
+        self._check_length(sql)
+        return Read(sql, params, self.dialect, self._session, self._covers)
+
+    def _check_length(self, sql: str) -> None:
         if len(sql) > self.limits.max_sql_chars:
             message = f"the SQL has {len(sql)} characters, and max_sql_chars is {self.limits.max_sql_chars}"
             raise LoupeError(ErrorKind.INVALID_ARGUMENT, message, "Shorten it; long values can go in params.")
-        checked = check_read(sql, params, self.dialect)
-        check_stored_code(checked.mentions, self.dialect, self._session().stored_code)
-        return checked
 
     def _find_schema(self, name: str) -> str | None:
         return find_schema(name, self._catalog.schemas(), self.dialect)

@@ -2,18 +2,29 @@
 
 import logging
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from queue import Empty, SimpleQueue
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
-from dbloupe.engines import Session
+from dbloupe.engines import Session, Writer
+from dbloupe.gate.connector import Connector
 from dbloupe.model.deadline import Deadline
 from dbloupe.model.errors import StaleConnectionError
 
 T = TypeVar("T")
-Connect = Callable[[Deadline], Session]
-# Work asks for its session when it needs one, so that SQL which the guard refuses never connects.
-Work = Callable[[Callable[[], Session]], T]
+Open = TypeVar("Open", Session, Writer)
+
+
+class Lease(NamedTuple):
+    """Work asks for a connection when it needs one, so that SQL which the guard refuses never connects."""
+
+    session: Callable[[], Session]
+    # Closes the session first, so that a worker never holds more than one connection.
+    writer: Callable[[], AbstractContextManager[Writer]]
+
+
+Work = Callable[[Lease], T]
 
 # A cancel that arrives between two statements is lost, so it is repeated, for about a minute in all.
 _PAUSES_BETWEEN_CANCELS = (0.05, 0.1, 0.2, 0.4, 0.8, 1.6, 3.2, 6.4, 12.8, 25.6)
@@ -22,11 +33,12 @@ log = logging.getLogger(__name__)
 
 
 class Worker:
-    def __init__(self, connect: Connect, connect_timeout: float, idle_seconds: float) -> None:
-        self._connect = connect
+    def __init__(self, connector: Connector, connect_timeout: float, idle_seconds: float) -> None:
+        self._connector = connector
         self._connect_timeout = connect_timeout
         self._idle_seconds = idle_seconds
-        self._session: Session | None = None
+        self._session: Session | Writer | None = None
+        self._may_repeat = False
         # Keeps a session from being closed under another thread's cancel.
         self._session_lock = threading.Lock()
         self._jobs: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
@@ -53,28 +65,44 @@ class Worker:
 
     def perform(self, work: Work[T], deadline: Deadline) -> T:
         """Runs on the worker's own thread."""
-        if self._session and not self._session.usable:
+        if isinstance(self._session, Session) and not self._session.usable:
             self._disconnect()
-        was_pooled = self._session is not None
+        self._may_repeat = self._session is not None
+        lease = Lease(lambda: self._open_session(deadline), lambda: self._open_writer(deadline))
         try:
-            return work(lambda: self._open_session(deadline))
+            return work(lease)
         except StaleConnectionError:
             self._disconnect()
-            if not was_pooled:
+            if not self._may_repeat:
                 raise
-        return work(lambda: self._open_session(deadline))
+        return work(lease)
 
     def _open_session(self, deadline: Deadline) -> Session:
         deadline.check()
-        if self._session is None:
-            self.connecting = Deadline(min(self._connect_timeout, deadline.seconds_left))
-            try:
-                self._session = self._connect(self.connecting)
-            finally:
-                self.connecting = None
-            deadline.check()
-        self._session.deadline = deadline
-        return self._session
+        session = self._session if isinstance(self._session, Session) else self._open(self._connector.connect, deadline)
+        session.deadline = deadline
+        return session
+
+    @contextmanager
+    def _open_writer(self, deadline: Deadline) -> Iterator[Writer]:
+        deadline.check()
+        self._may_repeat = False
+        self._disconnect()
+        try:
+            writer = self._open(self._connector.connect_writer, deadline)
+            writer.deadline = deadline
+            yield writer
+        finally:
+            self._disconnect()
+
+    def _open(self, connect: Callable[[Deadline], Open], deadline: Deadline) -> Open:
+        self.connecting = Deadline(min(self._connect_timeout, deadline.seconds_left))
+        try:
+            self._session = opened = connect(self.connecting)
+        finally:
+            self.connecting = None
+        deadline.check()
+        return opened
 
     def _serve(self) -> None:
         while True:

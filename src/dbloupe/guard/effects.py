@@ -15,14 +15,14 @@ LookUp = Callable[[Collection[Mention]], Iterable[StoredCode]]
 _BEFORE_A_TABLE = frozenset({"FROM", "JOIN", "IN", ".", ",", "("})
 
 
-def check_phrases(tokens: Tokens, dialect: Dialect) -> None:
+def check_phrases(tokens: Tokens, dialect: Dialect, spared: int | None = None) -> None:
     first_words = {phrase.partition(" ")[0] for phrase in dialect.refused_phrases}
     previous = ""
     for index, token in enumerate(tokens.all):
         # After AS or a dot a keyword is only a name, and that goes for AS itself.
         is_label = token.kind == "word" and (previous == "AS" or previous in dialect.dots)
         previous = "" if is_label else token.key
-        if previous in first_words and not _gives_a_length(tokens, index):
+        if previous in first_words and index != spared and not _gives_a_length(tokens, index):
             for phrase, reason in dialect.refused_phrases.items():
                 if tokens.keys(index, phrase.count(" ") + 1) == phrase:
                     raise refusal(phrase, reason, "Leave it out and run the plain query.")
@@ -47,7 +47,7 @@ def mentions_in(tokens: Tokens, dialect: Dialect) -> Iterator[tuple[int, Mention
 def check_mentions(mentions: Iterable[Mention], dialect: Dialect, caller: str | None = None) -> None:
     """Apply the dialect's own lists. `caller` is the name in the statement that led here."""
     for mention in mentions:
-        name = _loosest_spelling(mention.name)
+        name = loosest_spelling(mention.name)
         reason = (
             _reason_for(name, dialect.refused_names)
             or (mention.arguments is not None and _reason_for(name, dialect.refused_functions))
@@ -97,8 +97,8 @@ def _reason_for(name: str, rules: Mapping[str, str]) -> str | None:
     return None
 
 
-def _loosest_spelling(name: str) -> str:
-    """Some engines find a function whatever its case and accents."""
+def loosest_spelling(name: str) -> str:
+    """Some engines find a name whatever its case and accents."""
     if name.isascii():
         return name.lower()
     letters = unicodedata.normalize("NFKD", name.upper())

@@ -25,11 +25,10 @@ class Token(NamedTuple):
         return self.kind in {"word", "quoted_name"}
 
 
-def tokenize(sql: str, lexicon: Lexicon) -> list[Token]:
+def tokenize(sql: str, lexicon: Lexicon, position: int = 0) -> list[Token]:
     """Every token but spaces and comments. An `unclosed` or `refused` token ends the list."""
     tokens: list[Token] = []
     match = lexicon.pattern.match
-    position = 0
     while found := match(sql, position):
         kind, text, start, position = str(found.lastgroup), found[0], position, found.end()
         if kind == "nested_comment":

@@ -1,9 +1,17 @@
 """Cutting a statement at its `:name` placeholders. The values never enter the text."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from itertools import pairwise
 
 from dbloupe.guard.lexer import Token
 from dbloupe.model.statement import Statement
+
+
+def placeholders(tokens: Sequence[Token], names: Collection[str]) -> Iterator[int]:
+    """The index of each one's colon."""
+    for index, (colon, name) in enumerate(pairwise(tokens) if names else ()):
+        if colon.key == ":" and colon.end == name.start and name.kind == "word" and name.text in names:
+            yield index
 
 
 def bind(sql: str, start: int, end: int, tokens: Sequence[Token], params: Mapping[str, object]) -> Statement:
@@ -11,11 +19,10 @@ def bind(sql: str, start: int, end: int, tokens: Sequence[Token], params: Mappin
     pieces: list[str] = []
     slots: list[int] = []
     slot_of: dict[str, int] = {}
-    for colon, name in zip(tokens, tokens[1:] if params else (), strict=False):
-        if colon.key == ":" and colon.end == name.start and name.kind == "word" and name.text in params:
-            piece = sql[start : colon.start]
-            # Without the space, LIMIT:n would become the single word LIMIT$1.
-            pieces.append(piece if piece[-1:] in {" ", "\n", "("} else piece + " ")
-            slots.append(slot_of.setdefault(name.text, len(slot_of)))
-            start = name.end
+    for index in placeholders(tokens, params):
+        piece, name = sql[start : tokens[index].start], tokens[index + 1]
+        # Without the space, LIMIT:n would become the single word LIMIT$1.
+        pieces.append(piece if piece[-1:] in {" ", "\n", "("} else piece + " ")
+        slots.append(slot_of.setdefault(name.text, len(slot_of)))
+        start = name.end
     return Statement((*pieces, sql[start:end]), tuple(slots), tuple(params[name] for name in slot_of))

@@ -13,7 +13,7 @@ from dbloupe.model.errors import ErrorKind, LoupeError
 
 _LONGEST_OPENING = 4
 # Safety rests on the dialect's list of reads. This one only tells a write from a typo or a table's name.
-_OTHER_STATEMENTS = frozenset(
+OTHER_STATEMENTS = frozenset(
     {
         *("ALTER", "ANALYZE", "ATTACH", "BEGIN", "CALL", "CHECKPOINT", "CLOSE", "COMMENT", "COMMIT", "COPY", "CREATE"),
         *("DECLARE", "DELETE", "DETACH", "DO", "DROP", "EXECUTE", "EXPORT", "FETCH", "GRANT", "IMPORT", "INSERT"),
@@ -28,11 +28,15 @@ def check_shape(tokens: Tokens, dialect: Dialect) -> int | None:
     """Returns the index at which the query begins, after any EXPLAIN; None for a statement that has no plan."""
     reader = _ShapeReader(tokens, dialect)
     query_start = reader.statement()
-    # A WITH inside parentheses begins a statement too, wherever it stands.
-    for index in tokens.brackets:
-        if tokens.keys(index, 2) == "( WITH":
-            reader.query(index + 1)
+    reader.nested_queries()
     return query_start
+
+
+def after_named_queries(tokens: Tokens, dialect: Dialect) -> int:
+    """Where the statement itself begins, after a WITH. Every named query in it, at any depth, must be a read."""
+    reader = _ShapeReader(tokens, dialect)
+    reader.nested_queries()
+    return reader.named_queries(1) if tokens[0].key == "WITH" else 0
 
 
 class _ShapeReader:
@@ -56,6 +60,12 @@ class _ShapeReader:
         self.query(start)
         return start
 
+    def nested_queries(self) -> None:
+        """A WITH inside parentheses begins a statement too, wherever it stands."""
+        for index in self._tokens.brackets:
+            if self._tokens.keys(index, 2) == "( WITH":
+                self.query(index + 1)
+
     def query(self, index: int) -> None:
         while index not in self._checked:
             self._checked.add(index)
@@ -63,7 +73,7 @@ class _ShapeReader:
             if self._tokens[index].key == "(":
                 index += 1
             elif form is Form.WITH:
-                index = self._named_queries(rest)
+                index = self.named_queries(rest)
             elif form is not Form.QUERY:
                 raise self._not_a_read(index)
 
@@ -73,7 +83,7 @@ class _ShapeReader:
                 return form, index + count
         return None, index
 
-    def _named_queries(self, index: int) -> int:
+    def named_queries(self, index: int) -> int:
         """Check each `name AS (query)` of a WITH, and return the index of the statement that follows them."""
         tokens = self._tokens
         if tokens[index].key == "RECURSIVE" and tokens[index + 1].key not in {"AS", "("}:
@@ -132,7 +142,7 @@ class _ShapeReader:
         end = self._skip_names(index, ".")
         if not first.is_name or self._opening(index)[0]:
             return False
-        begins_statement = first.key in _OTHER_STATEMENTS or first.key in self._dialect.explain_options
+        begins_statement = first.key in OTHER_STATEMENTS or first.key in self._dialect.explain_options
         return end == len(tokens) or tokens[end].key == ")" or (end + 1 == len(tokens) and not begins_statement)
 
     def _pragma(self, index: int) -> None:
@@ -154,7 +164,7 @@ class _ShapeReader:
             return _unexpected(token, "where a statement should begin", advice)
         if token.key in openings:
             return refusal(self._tokens.keys(index, 2), "is not among the statements known to only read here", advice)
-        if token.key not in _OTHER_STATEMENTS and (near := get_close_matches(token.key, openings, n=1, cutoff=0.7)):
+        if token.key not in OTHER_STATEMENTS and (near := get_close_matches(token.key, openings, n=1, cutoff=0.7)):
             return _unexpected(token, "where a statement should begin", f"Did you mean {near[0]}?")
         return refusal(token.key or token.text, "does not begin a statement that only reads", advice)
 

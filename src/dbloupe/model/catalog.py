@@ -26,6 +26,8 @@ class Table:
     partitions: int = 0
     # The engine's own identifier, for its later look-ups.
     handle: int | None = None
+    # Whether it is another table's child, other than as a partition.
+    inherits: bool = False
 
 
 # Not a dataclass, which is much slower to make: a catalogue may hold a hundred thousand.
@@ -38,6 +40,8 @@ class Column(Struct, frozen=True, gc=False):
     generated: str | None = None
     comment: str | None = None
     enum_values: tuple[str, ...] = ()
+    # Set by the gate.
+    is_masked: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,6 +87,35 @@ class TableDetail:
     indexes: tuple[Index, ...] = ()
     checks: tuple[str, ...] = ()
     partitioned_by: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Relation:
+    """A table or view, with every way in which it shares values with another. Hide and mask rules go by this."""
+
+    name: TableName
+    columns: tuple[Column, ...] = ()
+    # Columns that can be named although * leaves them out. One that stands for others is `generated` from them.
+    unlisted_columns: tuple[Column, ...] = ()
+    # A view's query.
+    query: str | None = None
+    # Names of tables that it may read in some other way.
+    sources: tuple[str, ...] = ()
+    # It holds names or values of other tables, as the catalogue and statistics do.
+    is_system: bool = False
+    # What it reads cannot be known.
+    is_opaque: bool = False
+    ancestors: tuple[TableName, ...] = ()
+    descendants: tuple[TableName, ...] = ()
+    # As SQL: what decides that a row is in this table, and which of its own partitions a row is in.
+    key_above: str = ""
+    key_within: str = ""
+    # The table whose values it stores under other names.
+    storage_of: TableName | None = None
+    # Further names that lead to it.
+    spellings: tuple[str, ...] = ()
+    # The names that may stand before its own, outermost first; by default, its schema.
+    paths: tuple[tuple[str, ...], ...] = ()
 
 
 @dataclass(frozen=True, slots=True)

@@ -15,11 +15,15 @@ class ErrorKind(StrEnum):
     CONNECTION = "connection"
     BUSY = "busy"
     INVALID_ARGUMENT = "invalid_argument"
+    UNKNOWN_OUTCOME = "unknown_outcome"
     QUERY_FAILED = "query_failed"
 
 
 class LoupeError(Exception):
     """A failed call. It becomes the tool's error reply."""
+
+    # Set where a write failed part-way, and no rollback could undo the rows before.
+    kept_rows: int | None = None
 
     def __init__(self, kind: ErrorKind, message: str, suggestion: str | None = None) -> None:
         super().__init__(message)

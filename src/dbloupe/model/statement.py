@@ -49,3 +49,8 @@ class StoredCode:
     name: str
     harm: str | None = None
     body: str | None = None
+    is_view: bool = False
+    # What it does cannot be read.
+    is_opaque: bool = False
+    # It is the engine's own, and looks at the catalogue or at a table that its arguments name.
+    looks_around: bool = False

@@ -4,13 +4,16 @@ from typing import Any
 
 from mcp import types
 from mcp.server import Server, ServerRequestContext
+from mcp.server.request_state import RequestStateBoundary, RequestStateSecurity
 
 from dbloupe import __version__
+from dbloupe.model.caller import AnswerAwaitedError
+from dbloupe.server.caller import asking, caller_of
 from dbloupe.server.completion import complete
 from dbloupe.server.instructions import instructions
 from dbloupe.server.prompts import get_prompt, list_prompts
 from dbloupe.server.resources import list_resources, list_templates, read_resource
-from dbloupe.tools.tool import Tool
+from dbloupe.tools.tool import Effect, Tool
 from dbloupe.tools.toolbox import Toolbox
 
 Context = ServerRequestContext[Any]
@@ -21,15 +24,20 @@ def build_server(toolbox: Toolbox) -> Server[Any]:
     async def on_list_tools(context: Context, page: Page) -> types.ListToolsResult:
         return types.ListToolsResult(tools=[_declare(tool) for tool in toolbox.tools.values()])
 
-    async def on_call_tool(context: Context, call: types.CallToolRequestParams) -> types.CallToolResult:
-        reply = await toolbox.call(call.name, call.arguments or {})
+    async def on_call_tool(
+        context: Context, call: types.CallToolRequestParams
+    ) -> types.CallToolResult | types.InputRequiredResult:
+        try:
+            reply = await toolbox.call(call.name, call.arguments or {}, caller_of(context, call))
+        except AnswerAwaitedError as question:
+            return asking(str(question))
         return types.CallToolResult(content=[types.TextContent(text=reply.text)], is_error=reply.is_error)
 
     async def on_list_resources(context: Context, page: Page) -> types.ListResourcesResult:
         return types.ListResourcesResult(resources=list_resources(toolbox))
 
     async def on_list_resource_templates(context: Context, page: Page) -> types.ListResourceTemplatesResult:
-        return types.ListResourceTemplatesResult(resource_templates=list_templates())
+        return types.ListResourceTemplatesResult(resource_templates=list_templates(toolbox))
 
     async def on_read_resource(context: Context, read: types.ReadResourceRequestParams) -> types.ReadResourceResult:
         return types.ReadResourceResult(contents=[await read_resource(toolbox, read.uri)])
@@ -46,10 +54,10 @@ def build_server(toolbox: Toolbox) -> Server[Any]:
             completion=await complete(toolbox, asked.argument.name, asked.argument.value, others)
         )
 
-    return Server(
+    server = Server(
         "dbloupe",
         version=__version__,
-        instructions=instructions(toolbox.connections),
+        instructions=instructions(toolbox),
         on_list_tools=on_list_tools,
         on_call_tool=on_call_tool,
         on_list_resources=on_list_resources,
@@ -59,13 +67,16 @@ def build_server(toolbox: Toolbox) -> Server[Any]:
         on_get_prompt=on_get_prompt,
         on_completion=on_completion,
     )
+    if "execute" in toolbox.native:
+        server.middleware.append(RequestStateBoundary(RequestStateSecurity.ephemeral(), default_audience="dbloupe"))
+    return server
 
 
 def _declare(tool: Tool) -> types.Tool:
     annotations = types.ToolAnnotations(
-        read_only_hint=tool.read_only,
-        destructive_hint=not tool.read_only,
-        idempotent_hint=tool.read_only,
+        read_only_hint=tool.effect is Effect.READS,
+        destructive_hint=tool.effect is Effect.CHANGES,
+        idempotent_hint=tool.effect is Effect.READS,
         open_world_hint=False,
     )
     return types.Tool(

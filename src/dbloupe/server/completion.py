@@ -15,7 +15,7 @@ async def complete(toolbox: Toolbox, argument: str, typed: str, others: Mapping[
     names, is_cut = [], False
     if argument == "connection":
         names = [each.name for each in toolbox.connections if typed.casefold() in each.name.casefold()]
-    elif argument == "table":
+    elif argument == "table" and "list_objects" in toolbox.native:
         reply = await toolbox.call("list_objects", {"pattern": typed, "connection": others.get("connection")})
         if not reply.is_error:
             listing = msgspec.json.decode(reply.text)

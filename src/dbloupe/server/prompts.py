@@ -37,7 +37,7 @@ def get_prompt(toolbox: Toolbox, name: str, given: Mapping[str, str]) -> types.G
         raise MCPError(types.INVALID_PARAMS, error.message) from None
     if sum(map(len, given.values())) > (most := connection.limits.max_sql_chars):
         raise MCPError(types.INVALID_PARAMS, f"the arguments have more than {most} characters (max_sql_chars)")
-    usable = {tool.name for tool in toolbox.tools.values() if tool.offered_by(connection)}
+    usable = {tool.name for tool in toolbox.native.values() if tool.offered_by(connection)}
     steps = [step for step in recipe.steps if _tools_in(step) <= usable]
     lines = [f"{recipe.goal} Use the connection {connection.name} ({connection.engine_name})."]
     lines += [f"{number}. {step}" for number, step in enumerate(steps, 1)]
@@ -48,7 +48,7 @@ def get_prompt(toolbox: Toolbox, name: str, given: Mapping[str, str]) -> types.G
 
 
 def _offered(toolbox: Toolbox) -> dict[str, Recipe]:
-    return {each.name: each for each in RECIPES if not _tools_in(" ".join(each.steps)).isdisjoint(toolbox.tools)}
+    return {each.name: each for each in RECIPES if not _tools_in(" ".join(each.steps)).isdisjoint(toolbox.native)}
 
 
 def _arguments(recipe: Recipe, toolbox: Toolbox) -> dict[str, str]:

@@ -27,46 +27,65 @@ _ITEM_BETWEEN_COMMAS = re.compile(r'(?:"[^"]*"|[^,])+')
 
 @dataclass(frozen=True, slots=True)
 class Argument:
-    """An array holds strings."""
-
     name: str
     type: JsonType
     description: str | None = None
     required: bool = False
     choices: Sequence[str] = ()
     minimum: int | None = None
+    # For an array of objects, what each must be; empty for any keys. Any other array holds strings.
+    fields: Sequence["Argument"] | None = None
+    may_be_empty: bool = False
 
     @property
     def schema(self) -> dict[str, Any]:
-        items = {"type": "string"} if self.type == "array" else None
+        items = None
+        if self.type == "array":
+            items = (
+                {"type": "string"}
+                if self.fields is None
+                else object_schema(self.fields)
+                if self.fields
+                else {"type": "object"}
+            )
         parts = {"type": self.type, "items": items, "enum": list(self.choices), "description": self.description}
         return {key: value for key, value in parts.items() if value}
 
     def read(self, given: object) -> Any:
+        shape = _PYTHON_TYPES[self.type] if self.fields is None else list[dict[str, Any]]
         try:
-            value = msgspec.convert(self._unwrap(given), _PYTHON_TYPES[self.type], strict=False)
+            value: Any = msgspec.convert(self._unwrap(given), shape, strict=False)
         except (msgspec.MsgspecError, RecursionError):
-            kind = "array of strings" if self.type == "array" else self.type
+            kind = self.type if self.type != "array" else f"array of {'strings' if self.fields is None else 'objects'}"
             raise _invalid(f"{self.name} must be a JSON {kind}") from None
         if isinstance(value, list | dict) and len(value) > MAX_ITEMS:
             raise _invalid(f"{self.name} holds more than {MAX_ITEMS} items")
         if self.minimum is not None and value < self.minimum:
             raise _invalid(f"{self.name} must be at least {self.minimum}")
-        if self.required and value == []:
+        if self.required and value == [] and not self.may_be_empty:
             raise _invalid(f"{self.name} is empty")
         if self.choices and (value := value.lower()) not in self.choices:
             raise _invalid(f"{self.name} must be one of: {', '.join(self.choices)}", did_you_mean(value, self.choices))
-        return value
+        return [read_arguments(self.fields, item) for item in value] if self.fields else value
 
     def _unwrap(self, given: object) -> object:
         """Clients and shells send lists and objects as text, and some send the string "123" as a number."""
         if self.type == "string" and type(given) in {int, float}:
             return str(given)
+        if self.type == "array" and self.fields is None and isinstance(given, list):
+            return [str(item) if type(item) in {int, float} else item for item in given]
         if not isinstance(given, str) or self.type not in {"array", "object"}:
             return given
         if self.type == "array" and not given.lstrip().startswith("["):
             return [item.strip() for item in _ITEM_BETWEEN_COMMAS.findall(given)]
         return msgspec.json.decode(given)
+
+
+def object_schema(arguments: Sequence[Argument]) -> dict[str, Any]:
+    schema: dict[str, Any] = {"type": "object", "properties": {each.name: each.schema for each in arguments}}
+    if required := [each.name for each in arguments if each.required]:
+        schema["required"] = required
+    return schema
 
 
 def read_arguments(declared: Sequence[Argument], given: Mapping[str, object]) -> dict[str, Any]:

@@ -31,6 +31,7 @@ def describe(detail: TableDetail, dialect: Dialect) -> dict[str, Any]:
 
 def _column(column: Column, dialect: Dialect) -> dict[str, Any]:
     return {"name": dialect.spell(column.name), "type": column.type} | _present(
+        masked=column.is_masked,
         not_null=not column.nullable,
         default=column.default,
         generated=column.generated,

@@ -11,6 +11,7 @@ from dbloupe.gate.connection import Connection
 from dbloupe.model.errors import LoupeError
 from dbloupe.model.results import Cursor, Rows
 from dbloupe.tools.arguments import Argument
+from dbloupe.tools.reply import as_told
 from dbloupe.tools.tool import Call, Tool
 
 _COLUMNS = {"name": "text", "engine": "text", "access": "text", "description": "text"}
@@ -37,7 +38,7 @@ async def _check(connection: Connection) -> list[object]:
     try:
         server = await connection.visit(lambda visit: visit.server_info())
     except LoupeError as error:
-        return ["error", None, None, [redact(error.message)]]
+        return ["error", None, None, [redact(as_told(error, connection).message)]]
     return ["ok", round((time.monotonic() - started) * 1000, 1), server.version, server.warnings]
 
 

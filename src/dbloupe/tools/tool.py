@@ -2,10 +2,12 @@
 
 from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
+from enum import Enum, auto
 from typing import Any
 
 from dbloupe.gate.connection import Connection, Connections
-from dbloupe.tools.arguments import Argument
+from dbloupe.model.caller import Caller
+from dbloupe.tools.arguments import Argument, object_schema
 
 
 @dataclass(frozen=True, slots=True)
@@ -17,6 +19,14 @@ class Call:
     arguments: Mapping[str, Any]
     # The tools that a note may point to.
     offered: Collection[str]
+    caller: Caller
+
+
+class Effect(Enum):
+    READS = auto()
+    ADDS = auto()
+    # It may change or remove what is there.
+    CHANGES = auto()
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,13 +37,12 @@ class Tool:
     # Returns the reply, which must fit the connection's max_bytes as JSON.
     run: Callable[[Call], Awaitable[object]]
     takes_connection: bool = True
-    read_only: bool = True
+    effect: Effect = Effect.READS
     # A tool is listed only if some connection offers it.
     offered_by: Callable[[Connection], bool] = lambda connection: True
+    # For a saved query: its connection and its SQL.
+    saved: tuple[Connection, str] | None = None
 
     @property
     def input_schema(self) -> dict[str, Any]:
-        schema: dict[str, Any] = {"type": "object", "properties": {each.name: each.schema for each in self.arguments}}
-        if required := [each.name for each in self.arguments if each.required]:
-            schema["required"] = required
-        return schema
+        return object_schema(self.arguments)

@@ -1,27 +1,20 @@
-"""The tools that a server offers, and the one place where they are called."""
+"""The one place where tools are called, and where each call is recorded."""
 
 import logging
 from collections.abc import Mapping
 from dataclasses import replace
 
-from dbloupe.explore.search.searcher import Searcher
-from dbloupe.gate.connection import Connections
+from dbloupe.gate.connection import Connection, Connections
+from dbloupe.model.caller import AnswerAwaitedError, Caller
 from dbloupe.model.errors import ErrorKind, LoupeError, did_you_mean
 from dbloupe.tools.arguments import Argument, read_arguments
-from dbloupe.tools.describe_tables import DESCRIBE_TABLES
-from dbloupe.tools.diagnose import DIAGNOSE
-from dbloupe.tools.explain import explain_tool
-from dbloupe.tools.find_value import FIND_VALUE
-from dbloupe.tools.follow_record import FOLLOW_RECORD
-from dbloupe.tools.list_connections import LIST_CONNECTIONS
-from dbloupe.tools.list_objects import list_objects_tool
-from dbloupe.tools.profile_table import PROFILE_TABLE
-from dbloupe.tools.query import QUERY
-from dbloupe.tools.reply import Reply, failure, success
-from dbloupe.tools.search_schema import search_schema_tool
+from dbloupe.tools.auditing import Auditing
+from dbloupe.tools.offer import offered_tools
+from dbloupe.tools.reply import Reply, as_told, failure, success
 from dbloupe.tools.tool import Call, Tool
 
 _CONNECTION = Argument("connection", "string")
+_NOBODY_TO_ASK = Caller()
 
 log = logging.getLogger(__name__)
 
@@ -29,38 +22,57 @@ log = logging.getLogger(__name__)
 class Toolbox:
     def __init__(self, connections: Connections) -> None:
         self.connections = connections
-        searcher = Searcher(connections.settings.options.search_model, connections.settings.folder)
-        tools = [LIST_CONNECTIONS, list_objects_tool(connections), DESCRIBE_TABLES, search_schema_tool(searcher), QUERY]
-        tools += [explain_tool(connections), PROFILE_TABLE, FIND_VALUE, FOLLOW_RECORD, DIAGNOSE]
-        self.tools: Mapping[str, Tool] = {
-            tool.name: self._as_offered(tool) for tool in tools if any(map(tool.offered_by, connections))
-        }
+        self.tools: Mapping[str, Tool] = {tool.name: self._as_offered(tool) for tool in offered_tools(connections)}
+        # Resources, prompts and notes rest on these alone, since a saved query may have taken another's name.
+        self.native: Mapping[str, Tool] = {name: tool for name, tool in self.tools.items() if not tool.saved}
 
-    async def call(self, name: str, given: Mapping[str, object], unlisted: Tool | None = None) -> Reply:
+    async def call(
+        self, name: str, given: Mapping[str, object], caller: Caller = _NOBODY_TO_ASK, unlisted: Tool | None = None
+    ) -> Reply:
         """Every failure comes back as a reply. `unlisted` is a tool that only the server itself may call."""
-        connection = self.connections.named(None)
-        try:
-            tool = unlisted or self._named(name)
-            # With one connection the argument is not advertised, but a caller who names it is not wrong.
-            arguments = read_arguments([*tool.arguments, _CONNECTION], given)
-            connection = self.connections.named(arguments.get("connection"))
-            if not tool.offered_by(connection):
-                others = ", ".join(each.name for each in self.connections if tool.offered_by(each))
-                raise LoupeError(ErrorKind.REFUSED, f"{connection.name} does not offer {name}", f"These do: {others}.")
-            result = await tool.run(Call(connection, self.connections, arguments, self.tools))
-            return success(result, connection.limits.max_bytes)
-        except LoupeError as error:
-            return failure(error, connection.limits.max_bytes)
-        except Exception as error:
-            log.exception("%s failed unexpectedly", name)
-            message = f"dbloupe met an unexpected {type(error).__name__}; the server's log has the details"
-            return failure(LoupeError(ErrorKind.QUERY_FAILED, message), connection.limits.max_bytes)
+        tool = unlisted or self.tools.get(name)
+        target = self._target(tool, given)
+        connection = target or self.connections.named(None)
+        audit = connection.audit if target else self.connections.audit or connection.audit
+        with Auditing(audit, caller, tool, target, given) as auditing:
+            try:
+                if not tool:
+                    advice = did_you_mean(name, self.tools) or f"The tools are: {', '.join(self.tools) or 'none'}."
+                    raise LoupeError(ErrorKind.INVALID_ARGUMENT, f"there is no tool named {name!r}", advice)
+                call = self._checked(tool, given, connection, caller)
+                auditing.before_running(call.arguments)
+                result = await tool.run(call)
+                reply = success(result, connection.limits.max_bytes)
+                auditing.succeeded(result)
+                return reply
+            except AnswerAwaitedError:
+                raise
+            except LoupeError as error:
+                failed = error
+            except Exception as error:
+                log.exception("%s failed unexpectedly", name)
+                message = f"dbloupe met an unexpected {type(error).__name__}; the server's log has the details"
+                failed = LoupeError(ErrorKind.QUERY_FAILED, message)
+            auditing.failed(failed)
+            return failure(as_told(failed, target), connection.limits.max_bytes)
 
-    def _named(self, name: str) -> Tool:
-        if tool := self.tools.get(name):
-            return tool
-        advice = did_you_mean(name, self.tools) or f"The tools are: {', '.join(self.tools)}."
-        raise LoupeError(ErrorKind.INVALID_ARGUMENT, f"there is no tool named {name!r}", advice)
+    def _target(self, tool: Tool | None, given: Mapping[str, object]) -> Connection | None:
+        """Known before the arguments are checked, so that the right connection's settings hold for a bad one too."""
+        if tool and tool.saved:
+            return tool.saved[0]
+        named = "" if given.get("connection") is None else str(given["connection"])
+        is_known = tool and tool.takes_connection and (not named or named in self.connections)
+        return self.connections.named(named) if is_known else None
+
+    def _checked(self, tool: Tool, given: Mapping[str, object], connection: Connection, caller: Caller) -> Call:
+        # With one connection the argument is not advertised, but a caller who names it is not wrong.
+        arguments = read_arguments(tool.arguments if tool.saved else [*tool.arguments, _CONNECTION], given)
+        if not tool.saved:
+            self.connections.named(arguments.get("connection"))
+        if not tool.offered_by(connection):
+            others = ", ".join(each.name for each in self.connections if tool.offered_by(each))
+            raise LoupeError(ErrorKind.REFUSED, f"{connection.name} does not offer {tool.name}", f"These do: {others}.")
+        return Call(connection, self.connections, arguments, self.native, caller)
 
     def _as_offered(self, tool: Tool) -> Tool:
         if len(self.connections) == 1 or not tool.takes_connection:

@@ -144,6 +144,7 @@ class Cursor:
             if self.connection._autocommit and not tables:
                 session.end_transaction("COMMIT")
         self._show(tables)
+        self.rowcount = session.rows_affected
         return outputs
 
     def _show(self, tables):

@@ -42,6 +42,7 @@ class Session:
         self.connected, self.read_only, self.ddl_allowed, self.in_transaction = True, False, True, False
         # The statement at work now, and the error that it is to end with.
         self.running = self._stopped_with = None
+        self.rows_affected = -1
         self._database = server.database.cursor()
         self._database.execute(search_path(schema))
 
@@ -102,7 +103,7 @@ class Session:
             return self._query(tokens, values)
         if tokens[0] in _DML | _QUERIES:
             self._require_write_access()
-            self._run(to_duckdb(tokens, self.schema, self.server.user), values)
+            [self.rows_affected] = self._run(to_duckdb(tokens, self.schema, self.server.user), values).fetchone()
         elif tokens[:2] == ["EXPLAIN", "PLAN"]:
             self._require_write_access()
             self._explain(unquote(after(tokens, "STATEMENT_NAME", "=")[0]), after(tokens, "FOR"), values)

@@ -1,13 +1,19 @@
 """CamusDB, through its HTTP API."""
 
+from typing import TYPE_CHECKING
+
 from dbloupe.config.url import Url
 from dbloupe.engines.camusdb.dialect import DIALECT
 from dbloupe.engines.camusdb.endpoints import Endpoints
 from dbloupe.engines.camusdb.plans import MODES
 from dbloupe.engines.camusdb.shared_token import SharedToken
-from dbloupe.engines.contract import Capabilities, Engine, Login, Session
+from dbloupe.engines.contract import Capabilities, Engine, Login
 from dbloupe.engines.http.address import HTTP_OPTIONS, Address
+from dbloupe.engines.writer import Writer
 from dbloupe.model.errors import SettingsError
+
+if TYPE_CHECKING:
+    from dbloupe.engines.camusdb.session import CamusDBSession
 
 
 class CamusDB(Engine):
@@ -35,7 +41,7 @@ class CamusDB(Engine):
         self._endpoints = Endpoints([Address.of(url, host, self.default_port) for host in url.hosts])
         self._token = SharedToken(int(lifetime))
 
-    def connect(self, login: Login) -> Session:
+    def connect(self, login: Login) -> "CamusDBSession":
         from dbloupe.engines.camusdb.node import Node
         from dbloupe.engines.camusdb.session import CamusDBSession
 
@@ -47,3 +53,8 @@ class CamusDB(Engine):
         seconds = login.deadline.seconds_left / len(addresses)
         nodes = {address: Node(address, seconds, self.url.user, login, self._token) for address in addresses}
         return CamusDBSession(nodes, self._endpoints, self.url.database, login.deadline)
+
+    def connect_writer(self, login: Login) -> Writer:
+        from dbloupe.engines.camusdb.writer import CamusDBWriter
+
+        return CamusDBWriter(self.connect(login))

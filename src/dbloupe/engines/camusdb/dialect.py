@@ -9,6 +9,7 @@ from dbloupe.engines.dialect import (
     Dialect,
     Form,
     Lexicon,
+    Writing,
     words,
 )
 
@@ -49,6 +50,17 @@ DIALECT = Dialect(
         },
     ),
     phrasebook=PHRASEBOOK,
+    writing=Writing(
+        words("""
+            BIGINT BLOB BOOL BOOLEAN BYTES DATE DATETIME DECIMAL FLOAT32 FLOAT64 GUID INT INT64 INTEGER JSONB NUMERIC
+            OBJECT_ID OID REAL SERIAL SMALLINT STRING TEXT TIMESTAMP UUID VARCHAR
+        """),
+        allowed=words("nextval"),
+        cast_types=words("DATE DATETIME JSONB NUMERIC OID UUID"),
+        computed_defaults=words("GEN_ID() GEN_UUID_V7() NOW()"),
+        default_clause="DEFAULT ({})",
+        creates_databases=True,
+    ),
     statements={
         "SELECT": Form.QUERY,
         "WITH": Form.WITH,

@@ -17,6 +17,7 @@ _BY_CODE: dict[str, tuple[ErrorKind, str | None]] = {
     "CADB0503": _PASSING,
     "CADB0504": _PASSING,
     "CADB0505": _PASSING,
+    "CADB0509": (ErrorKind.UNKNOWN_OUTCOME, "The cluster has yet to settle the commit. Check before trying again."),
     "CADB0517": (ErrorKind.PERMISSION, "The owner can allow reading with GRANT SELECT ON database.* TO user."),
     "CADB0519": (
         ErrorKind.CONNECTION,

@@ -40,6 +40,10 @@ class _Begun(Outcome):
     counter: int = msgspec.field(name="txnIdCounter", default=0)
 
 
+class _Changed(Outcome):
+    rows: int = 0
+
+
 class _Identity(msgspec.Struct):
     version: str
 
@@ -49,6 +53,7 @@ class _Stats(msgspec.Struct):
 
 
 _OUTCOME, _GRANTED, _BEGUN, _STATS = Decoder(Outcome), Decoder(_Granted), Decoder(_Begun), Decoder(_Stats)
+_CHANGED = Decoder(_Changed)
 
 
 class Node:
@@ -62,9 +67,11 @@ class Node:
         self._user, self._secret, self._token = user, login.password, token
 
     @contextmanager
-    def transaction(self, database: str | None, deadline: Deadline) -> Iterator[Mapping[str, object]]:
-        """Read-only, and always rolled back. Gives the fields that put a request inside it."""
-        begun = self._call(self._client, "/start-transaction", {"databaseName": database} | READ_ONLY, _BEGUN, deadline)
+    def transaction(
+        self, database: str | None, deadline: Deadline, mode: Mapping[str, object] = READ_ONLY
+    ) -> Iterator[Mapping[str, object]]:
+        """Rolled back at the end, which after a commit does nothing. Gives the fields that put a request inside it."""
+        begun = self._call(self._client, "/start-transaction", {"databaseName": database, **mode}, _BEGUN, deadline)
         begun.check()
         if begun.time is None:
             raise malformed("it names no transaction")
@@ -84,6 +91,12 @@ class Node:
                 return reply.enter_context(lines)
 
             yield self._with_token(self._client, send, deadline)
+
+    def change(self, path: str, body: Mapping[str, object], deadline: Deadline) -> int:
+        """For the writer alone. Gives the rows affected, where the route counts any."""
+        changed = self._call(self._client, path, body, _CHANGED, deadline)
+        changed.check()
+        return changed.rows
 
     def version(self, deadline: Deadline) -> str:
         return self._call(self._client, "/v1/admin/stats", None, _STATS, deadline).node.version

@@ -5,6 +5,7 @@ CamusDB's SQL has no `database.table`: the request names the one database. So th
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 
 from dbloupe.engines.camusdb.lexer import Token, tokens_of
 from dbloupe.engines.dialect import words
@@ -14,6 +15,7 @@ _COMMANDS = words("SHOW DESCRIBE DESC")
 _QUERIES = words("SELECT WITH EXPLAIN (")
 _WRITES = words("INSERT UPDATE DELETE RETURNING")
 _AFTER_FROM = words("WHERE GROUP HAVING ORDER LIMIT OFFSET UNION INTERSECT EXCEPT FOR")
+_BEFORE_A_TARGET = words("INTO UPDATE TABLE")
 _END = Token("end", "", 0, "")
 
 
@@ -25,7 +27,7 @@ class Route:
     in_transaction: bool = False
 
 
-def route(sql: str, default: str | None, marks: Sequence[str]) -> Route:
+def route(sql: str, default: str | None, marks: Sequence[str], *, writes: bool = False) -> Route:
     """`marks` are the placeholders that have values."""
     # The padding lets any rule look ahead, or behind the first token.
     tokens = [*tokens_of(sql), *[_END] * 5]
@@ -36,6 +38,11 @@ def route(sql: str, default: str | None, marks: Sequence[str]) -> Route:
             raise LoupeError(ErrorKind.INVALID_ARGUMENT, f"the placeholder {token.text[:40]} has no value", advice)
     is_command = keys[0] in _COMMANDS
     tables = list(_dotted_names(tokens, 2) if is_command else _table_names(tokens))
+    if writes:
+        targets = (
+            index + 1 for index, key in enumerate(keys) if key in _BEFORE_A_TARGET or keys[index - 1] == "DELETE"
+        )
+        tables += islice(targets, 1)
     qualified = [index for index in tables if keys[index + 1] == "."]
     database = _one_database(tokens, tables, default) if qualified else default
     columns = [index for index in _dotted_names(tokens, 3) if _folded(tokens[index]) == (database or "").lower()]
@@ -46,6 +53,9 @@ def route(sql: str, default: str | None, marks: Sequence[str]) -> Route:
     reads = is_command or (keys[0] in _QUERIES and _WRITES.isdisjoint(keys))
     # The server takes a read of the past only outside a transaction, and SHOW has no use for one.
     stands_alone = is_command or (reads and " AS OF SYSTEM TIME " in " ".join(keys))
+    if database is None and not stands_alone:
+        advice = "Write database.table, or add a database to the URL. list_objects shows the tables."
+        raise LoupeError(ErrorKind.INVALID_ARGUMENT, "neither the URL nor the statement names a database", advice)
     return Route(database, sql, reads, not stands_alone)
 
 

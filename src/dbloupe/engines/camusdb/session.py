@@ -41,9 +41,6 @@ class CamusDBSession(Session):
     def read(self, statement: Statement, enough_rows: int | None = None) -> Iterator[Cursor]:
         parameters = {f"@p{slot}": parameter(value) for slot, value in enumerate(statement.values)}
         way = route(statement.render(lambda slot: f"@p{slot}"), self.database, list(parameters))
-        if way.database is None and way.in_transaction:
-            advice = "Write database.table, or add a database to the URL. list_objects shows the tables."
-            raise LoupeError(ErrorKind.INVALID_ARGUMENT, "neither the URL nor the statement names a database", advice)
         try:
             with self._result(way, parameters) as cursor:
                 yield cursor
@@ -58,7 +55,7 @@ class CamusDBSession(Session):
             return [dict(zip(map(str.lower, cursor.columns), row, strict=True)) for row in cursor.rows]
 
     def version(self) -> str:
-        return self._on_next_node(lambda node: node.version(self.deadline))
+        return self.on_next_node(lambda node: node.version(self.deadline))
 
     def explain(self, statement: Statement, *, analyze: bool, mode: str | None) -> Plan:
         return explain(self, statement, analyze=analyze, mode=mode)
@@ -84,11 +81,11 @@ class CamusDBSession(Session):
                 cursor = cursor_over(begun.enter_context(node.stream(body, self.deadline)))
                 return begun.pop_all(), cursor
 
-        ending, cursor = self._on_next_node(begin)
+        ending, cursor = self.on_next_node(begin)
         with ending:
             yield cursor
 
-    def _on_next_node(self, work: Callable[[Node], T]) -> T:
+    def on_next_node(self, work: Callable[[Node], T]) -> T:
         """Moves on only from a node that cannot be reached, so no statement runs twice."""
         failures: list[LoupeError] = []
         for address in self._endpoints.in_turn():

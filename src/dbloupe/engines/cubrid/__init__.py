@@ -4,6 +4,7 @@ from dbloupe.config.url import Url
 from dbloupe.engines.contract import Capabilities, Engine, Login, Session
 from dbloupe.engines.cubrid.dialect import DIALECT, SYSTEM_SCHEMA
 from dbloupe.engines.cubrid.options import DEFAULT_PORT, read_options
+from dbloupe.engines.writer import Writer
 
 
 class CUBRID(Engine):
@@ -31,3 +32,9 @@ class CUBRID(Engine):
         from dbloupe.engines.cubrid.session import CUBRIDSession
 
         return CUBRIDSession(self._options, login)
+
+    def connect_writer(self, login: Login) -> Writer:
+        from dbloupe.engines.cubrid.session import CUBRIDSession
+        from dbloupe.engines.cubrid.writer import CUBRIDWriter
+
+        return CUBRIDWriter(CUBRIDSession(self._options, login))

@@ -1,5 +1,7 @@
 """CUBRID's SQL, as the guard needs to know it. Nothing on the server stops what these rules let through."""
 
+from dataclasses import replace
+
 from dbloupe.engines.cubrid.phrasebook import PHRASEBOOK
 from dbloupe.engines.dialect import (
     BACKTICKED,
@@ -9,6 +11,7 @@ from dbloupe.engines.dialect import (
     Dialect,
     Form,
     Lexicon,
+    Writing,
     ascii_lower,
     strip_quotes,
     words,
@@ -24,6 +27,8 @@ _LETTER_OR_DIGIT = rf"[A-Za-z0-9_#{NON_ASCII}]"
 _COMMENT = r"(?:--|//)[^\n\r]*+|/\*.*?\*/"
 _EXPONENT = r"[eE][+-]?[0-9]++"
 
+_NO_QUESTION_MARK = {r"\?": "is not a placeholder here: write :name, and give name in params"}
+
 # A keyword may follow a number or a symbol with no space, as in 1.5fINTO or \NINTO, so each must end exactly right.
 _LEXICON = Lexicon(
     comment=_COMMENT,
@@ -37,7 +42,7 @@ _LEXICON = Lexicon(
     word=rf"{_LETTER}{_LETTER_OR_DIGIT}*+",
     symbol=rf"\\(?:{_CURRENCIES}|N)|->>|->|:=|.",
     refused={
-        r"\?": "is not a placeholder here: write :name, and give name in params",
+        **_NO_QUESTION_MARK,
         # INSERT(...) and REPLACE(...) are string functions. Followed by a table, they insert, even inside a SELECT.
         rf"(?<!\.)(?<!->)(?i:INSERT|REPLACE)(?!{_LETTER_OR_DIGIT}|(?>[ \t\n\r]|{_COMMENT})*+\()": "writes rows",
     },
@@ -84,6 +89,16 @@ _READS_A_FILE = "reads a file on the database's host"
 DIALECT = Dialect(
     lexicon=_LEXICON,
     phrasebook=PHRASEBOOK,
+    writing=Writing(
+        words("""
+            BIGINT BLOB CHAR CLOB DATE DATETIME DATETIMETZ DECIMAL DOUBLE FLOAT INT INTEGER JSON NUMERIC SHORT SMALLINT
+            STRING TIME TIMESTAMP TIMESTAMPTZ VARCHAR
+        """)
+        | {"BIT VARYING"},
+        allowed=words("next_value nextval serial_next_value"),
+        lexicon=replace(_LEXICON, refused=_NO_QUESTION_MARK),
+        computed_defaults=words("CURRENT_TIMESTAMP CURRENT_DATE CURRENT_DATETIME"),
+    ),
     statements={
         **dict.fromkeys(("SELECT", "VALUES", "VALUE"), Form.QUERY),
         "WITH": Form.WITH,

@@ -19,6 +19,7 @@ from dbloupe.engines.cubrid.options import LOGIN_FIELD_BYTES, Options
 from dbloupe.engines.cubrid.server import PROBE, Record, Server
 from dbloupe.engines.cubrid.stored_code import code_behind
 from dbloupe.engines.cubrid.values import RowReader, type_name
+from dbloupe.engines.writer import not_a_write
 from dbloupe.model.errors import ErrorKind, LoginRefusedError, LoupeError, StaleConnectionError
 from dbloupe.model.results import Cursor, Plan
 from dbloupe.model.statement import Mention, Statement, StoredCode
@@ -46,6 +47,17 @@ class CUBRIDSession(Session):
     def records(self, sql: str) -> list[Record]:
         with self._execute(sql, select_only=False) as cursor:
             return [dict(zip(cursor.columns, row, strict=True)) for row in cursor.rows]
+
+    def change(self, sql: str, kinds: Collection[int]) -> int:
+        """For the writer alone, which holds a transaction open around it. Gives the rows affected."""
+        with self._prepared(sql, select_only=False) as prepared:
+            if prepared.statement_type not in kinds:
+                raise not_a_write()
+            return self._link.run(prepared, self.deadline).total_tuple_count
+
+    def commit(self) -> None:
+        with self.transaction():
+            self._link.send(protocol.CommitPacket(), self.deadline)
 
     def plan(self, sql: str) -> str:
         # Asked for the plan of anything but a query, the broker may run it.

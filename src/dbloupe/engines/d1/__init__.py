@@ -1,12 +1,14 @@
 """Cloudflare D1, through its REST API."""
 
 import re
+from dataclasses import replace
 
 from dbloupe.config.url import Url
 from dbloupe.engines.contract import Capabilities, Login, Session
 from dbloupe.engines.d1.allowance import DEFAULT_REQUESTS, Allowance
 from dbloupe.engines.http.address import HTTP_OPTIONS, Address
 from dbloupe.engines.sqlite import SQLite
+from dbloupe.engines.sqlite.dialect import DIALECT, WRITING
 from dbloupe.engines.sqlite.remote_engine import RemoteSQLite
 from dbloupe.model.errors import SettingsError
 
@@ -16,6 +18,7 @@ _IDENTIFIER = re.compile(r"[A-Za-z0-9_-]+")
 
 class D1(RemoteSQLite):
     name = "d1"
+    dialect = replace(DIALECT, writing=replace(WRITING, most_parameters=100))
     hint = (
         "SQLite's SQL. Dates are text. 7/2 is 3. At most 5 terms in a UNION, 100 columns, 50 bytes in a LIKE pattern.\n"
         "Always add a LIMIT: the whole result is computed and billed. CAST integers beyond 2^53 AS TEXT."
@@ -24,6 +27,7 @@ class D1(RemoteSQLite):
         own_lock="a check of the statement's bytecode before it runs",
         object_kinds=SQLite.capabilities.object_kinds,
         stops_on_server=False,
+        has_dry_run=False,
     )
 
     def __init__(self, url: Url) -> None:

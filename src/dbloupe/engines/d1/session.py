@@ -32,6 +32,10 @@ class D1Session(RemoteSession):
         self._token = login.password
         super().__init__(HttpClient(address, login, read_rejection))
 
+    def all_or_nothing(self, statements: Sequence[Statement], *, keep: bool) -> list[Cursor]:
+        assert keep, "D1 declares that it has no dry run"
+        return self._batch(statements)
+
     def _greet(self) -> None:
         self._batch([Statement.of("SELECT 1")])
 

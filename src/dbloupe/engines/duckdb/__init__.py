@@ -4,6 +4,7 @@ from dbloupe.config.url import Url
 from dbloupe.engines.contract import Capabilities, Engine, Login, Session
 from dbloupe.engines.duckdb.dialect import DIALECT
 from dbloupe.engines.duckdb.options import read_options
+from dbloupe.engines.writer import Writer
 
 
 class DuckDB(Engine):
@@ -30,3 +31,8 @@ class DuckDB(Engine):
         from dbloupe.engines.duckdb.session import DuckDBSession
 
         return DuckDBSession(self._options, login.deadline)
+
+    def connect_writer(self, login: Login) -> Writer:
+        from dbloupe.engines.duckdb.writer import DuckDBWriter
+
+        return DuckDBWriter(self._options, login.deadline)

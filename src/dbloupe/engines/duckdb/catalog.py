@@ -1,7 +1,7 @@
 """What a DuckDB file holds."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +10,18 @@ from dbloupe.engines.dialect import ascii_lower, strip_quotes
 from dbloupe.engines.duckdb import catalog_sql
 from dbloupe.engines.duckdb.dialect import DIALECT, SchemaPath
 from dbloupe.engines.duckdb.values import enum_values, type_name
-from dbloupe.model.catalog import Column, ForeignKey, Index, IndexKey, ServerInfo, Table, TableDetail, TableName
+from dbloupe.model.catalog import (
+    Column,
+    ForeignKey,
+    Index,
+    IndexKey,
+    Relation,
+    ServerInfo,
+    Table,
+    TableDetail,
+    TableName,
+)
+from dbloupe.model.statement import Mention
 
 _SYSTEM_SCHEMAS = ("information_schema", "pg_catalog")
 
@@ -83,6 +94,29 @@ class DuckDBCatalog(Catalog):
             return Listing(headings, [(DIALECT.spell_schema(wanted[key]), *rest) for key, *rest in rows])
         spelt = [(DIALECT.spell_table(_named(wanted[key], name)), *rest) for key, name, *rest in rows]
         return Listing(headings, spelt)
+
+    def relations(self, mentions: Collection[Mention]) -> Sequence[Relation]:
+        found = self._session.fetch(catalog_sql.RELATIONS, list({mention.name for mention in mentions}))
+        if not found:
+            return []
+        schemas = self._schemas()
+        columns = _by_table(self._session.fetch(catalog_sql.COLUMNS, [row[3] for row in found]))
+        relations = []
+        for key, database, name, handle, internal, sql, spellings in found:
+            schema = schemas.get(key, "main")
+            path = schema.parts if isinstance(schema, SchemaPath) else (schema,)
+            relations.append(
+                Relation(
+                    TableName(schema, name, bare=schema in {"main", "pg_catalog"}),
+                    tuple(Column(row[0], row[1], generated=row[4]) for row in columns[handle]),
+                    () if sql else (Column("rowid", "BIGINT"),),
+                    DIALECT.query_of_view(sql) if sql and not internal else None,
+                    is_system=internal,
+                    spellings=tuple(spellings),
+                    paths=((database, *path), *([(database,)] if schema == "main" else [])),
+                )
+            )
+        return relations
 
     def _schemas(self) -> Mapping[int, str]:
         """By their identifiers. A parent comes before the schemas within it."""

@@ -48,6 +48,16 @@ DDL = """
     SELECT sql WHERE table_oid = ? AND sql IS NOT NULL ORDER BY place, sql
 """
 
+# The guard reads a Unicode space as a space, where DuckDB may take it for part of a name.
+RELATIONS = """
+    FROM (
+        SELECT schema_oid, database_name, table_name, table_oid, internal, NULL AS sql FROM system.main.duckdb_tables()
+        UNION ALL SELECT schema_oid, database_name, view_name, view_oid, internal, sql FROM system.main.duckdb_views()
+    )
+    SELECT *, [table_name] || regexp_split_to_array(table_name, '[\\xa0\\x{2000}-\\x{3000}\\p{Cf}]') AS spellings
+    WHERE list_has_any([lower(each) FOR each IN spellings], [lower(each) FOR each IN ?::VARCHAR[]])
+"""
+
 # For each kind, the listing's headings and its query. The query's first column is the schema's identifier.
 OBJECTS = {
     "schemas": (

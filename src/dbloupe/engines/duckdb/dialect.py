@@ -9,6 +9,8 @@ from dbloupe.engines.dialect import (
     Dialect,
     Form,
     Lexicon,
+    Protection,
+    Writing,
     words,
 )
 from dbloupe.engines.duckdb.phrasebook import PHRASEBOOK
@@ -74,6 +76,20 @@ DIALECT = DuckDBDialect(
         },
     ),
     phrasebook=PHRASEBOOK,
+    protection=Protection(
+        "duckdb",
+        lambda table, column: f"CAST(NULL AS {column.type})",
+        # With some names, as in SUMMARIZE tables, any of these lists the catalogue.
+        closed_phrases=r'SHOW|DESC|DESCRIBE|SUMMARIZE "?(?:TABLES|DATABASES|SCHEMAS|VARIABLES|__\w+)',
+    ),
+    writing=Writing(
+        words("""
+            BIGINT BLOB BOOL BOOLEAN DATE DECIMAL DOUBLE FLOAT HUGEINT INT INTEGER INTERVAL JSON NUMERIC REAL SMALLINT
+            TEXT TIME TIMESTAMP TIMESTAMPTZ TINYINT UBIGINT UINTEGER UUID VARCHAR
+        """),
+        allowed=words("nextval"),
+        computed_defaults=words("CURRENT_TIMESTAMP CURRENT_DATE NOW() GEN_RANDOM_UUID()"),
+    ),
     statements={
         "SELECT": Form.QUERY,
         "WITH": Form.WITH,

@@ -20,24 +20,25 @@ _SETTINGS: dict[str, str | bool] = {
 # That switch spares the database's own file, whose raw bytes include deleted rows. The file system's does not.
 _ONCE_OPEN = """
     SET enable_external_access = false;
-    SET disabled_filesystems = 'LocalFileSystem';
+    SET disabled_filesystems = '{file_system}';
     SET allowed_configs = ['max_execution_time', 'streaming_buffer_size'];
     SET lock_configuration = true
 """
 
 
-def open_locked(options: Options) -> duckdb.DuckDBPyConnection:
+def open_locked(options: Options, *, writable: bool) -> duckdb.DuckDBPyConnection:
     # Given another kind of file, DuckDB would look for an extension that reads it.
     with options.file.open("rb") as opened:
         if opened.read(12)[8:] != b"DUCK":
             raise LoupeError(ErrorKind.CONNECTION, f"{options.file} is not a DuckDB database")
     database = duckdb.connect(
         options.file.absolute(),
-        read_only=True,
+        read_only=not writable,
         config={**_SETTINGS, "memory_limit": options.memory_limit, "threads": options.threads},
     )
     try:
-        database.execute(_ONCE_OPEN)
+        # A writer needs the file system for its log.
+        database.execute(_ONCE_OPEN.format(file_system="" if writable else "LocalFileSystem"))
     except duckdb.Error:
         database.close()
         raise

@@ -31,7 +31,7 @@ _open_files_lock = threading.Lock()
 class OpenFile:
     path: Path
     # The file's identity and the settings that it was opened with.
-    opened_as: tuple[tuple[int, int], str, int]
+    opened_as: tuple[tuple[int, int], str, int, bool]
     database: duckdb.DuckDBPyConnection
     holders: int = 0
     # Nobody can write while the file is open, so these cannot go stale.
@@ -54,29 +54,34 @@ class OpenFile:
                 self.database.close()
 
 
-def hold(options: Options, deadline: Deadline) -> OpenFile:
+def hold(options: Options, deadline: Deadline, *, writable: bool = False) -> OpenFile:
     patience = Deadline(min(_WAIT_SECONDS, deadline.seconds_left / 2))
     while True:
         try:
-            return _hold_now(options)
+            return _hold_now(options, writable)
         except LoupeError as error:
             if error.kind is not ErrorKind.BUSY or patience.expired:
                 raise
         time.sleep(_PAUSE_SECONDS)
 
 
-def _hold_now(options: Options) -> OpenFile:
-    wanted = (file_identity(options.file), options.memory_limit, options.threads)
+def _hold_now(options: Options, writable: bool) -> OpenFile:
+    wanted = (file_identity(options.file), options.memory_limit, options.threads, writable)
     path = options.file.resolve()
     with _open_files_lock:
         if path not in _open_files:
             try:
-                _open_files[path] = OpenFile(path, wanted, open_locked(options))
+                _open_files[path] = OpenFile(path, wanted, open_locked(options, writable=writable))
             except duckdb.Error as error:
                 raise opening_error(error, options.file) from None
         file = _open_files[path]
         if file.opened_as != wanted or file.broken:
-            message = f"another call is still using {options.file}, in an earlier state or with other URL options"
+            why = (
+                "and reads and writes take turns"
+                if file.opened_as[3] != writable
+                else "in an earlier state or with other URL options"
+            )
+            message = f"another call is still using {options.file}, {why}"
             raise LoupeError(ErrorKind.BUSY, message, "Try again when that call has ended.")
         file.holders += 1
         return file

@@ -36,6 +36,10 @@ def as_read(connection: duckdb.DuckDBPyConnection, sql: str, enough_rows: int | 
     raise LoupeError(ErrorKind.REFUSED, "DuckDB does not take this statement for one that only reads")
 
 
+def is_write(connection: duckdb.DuckDBPyConnection, sql: str) -> bool:
+    return _only_statement(connection, sql) in {StatementType.INSERT, StatementType.UPDATE, StatementType.DELETE}
+
+
 def _only_statement(connection: duckdb.DuckDBPyConnection, sql: str) -> StatementType:
     statements = connection.extract_statements(sql)
     if len(statements) != 1:

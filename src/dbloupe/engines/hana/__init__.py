@@ -4,6 +4,7 @@ from dbloupe.config.url import Url
 from dbloupe.engines.contract import Capabilities, Engine, Login, Session
 from dbloupe.engines.hana.dialect import DIALECT
 from dbloupe.engines.hana.options import Target
+from dbloupe.engines.writer import Writer
 
 
 class HANA(Engine):
@@ -32,3 +33,11 @@ class HANA(Engine):
         from dbloupe.engines.hana.session import HANASession
 
         return HANASession(dbapi, self._target, login)
+
+    def connect_writer(self, login: Login) -> Writer:
+        from hdbcli import dbapi
+
+        from dbloupe.engines.hana.link import Link
+        from dbloupe.engines.hana.writer import HANAWriter
+
+        return HANAWriter(Link(dbapi, self._target.keywords(login)))

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from dbloupe.engines.contract import Session
 from dbloupe.engines.dialect import SINGLE_QUOTED, strip_quotes
-from dbloupe.engines.hana.dialect import DIALECT, first_word, tokens_of
+from dbloupe.engines.hana.dialect import DIALECT, tokens_of
 from dbloupe.model.catalog import TableName
 from dbloupe.model.errors import ErrorKind, LoupeError
 from dbloupe.model.statement import Statement
@@ -69,7 +69,7 @@ class Call:
 
 def checked_call(session: Session, statement: Statement, current_schema: str) -> Call | None:
     """None for any other statement. A CALL is refused unless that very procedure is marked read-only."""
-    if first_word(statement.pieces[0]) != "CALL":
+    if DIALECT.opening_word(statement.pieces[0]) != "CALL":
         return None
     *qualifier, name = _called_name(list(tokens_of(statement.render()))[1:])
     subject = f"CALL {DIALECT.spell(name)}"

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from dbloupe.engines.dialect import DOUBLE_QUOTED, NON_ASCII, SINGLE_QUOTED, Dialect, Form, Lexicon, words
+from dbloupe.engines.dialect import DOUBLE_QUOTED, NON_ASCII, SINGLE_QUOTED, Dialect, Form, Lexicon, Writing, words
 from dbloupe.engines.hana.phrasebook import PHRASEBOOK
 
 _ROW_LOCK = "locks rows against writers"
@@ -27,6 +27,15 @@ DIALECT = Dialect(
         fold=str.upper,
     ),
     phrasebook=PHRASEBOOK,
+    writing=Writing(
+        words("""
+            BIGINT BLOB BOOLEAN CLOB DATE DECIMAL DOUBLE INT INTEGER NCLOB NVARCHAR REAL SECONDDATE SMALLDECIMAL
+            SMALLINT TIME TIMESTAMP TINYINT VARBINARY VARCHAR
+        """),
+        allowed=words("nextval"),
+        # Not every version takes more than one row after VALUES.
+        most_rows_in_insert=1,
+    ),
     statements={
         "SELECT": Form.QUERY,
         "WITH": Form.WITH,
@@ -51,7 +60,3 @@ DIALECT = Dialect(
 
 def tokens_of(sql: str) -> Iterator[re.Match[str]]:
     return (found for found in DIALECT.lexicon.pattern.finditer(sql) if found.lastgroup not in {"space", "comment"})
-
-
-def first_word(sql: str) -> str:
-    return next((token[0].upper() for token in tokens_of(sql)), "")

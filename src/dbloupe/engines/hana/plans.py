@@ -10,7 +10,7 @@ from itertools import islice
 from typing import Any
 
 from dbloupe.engines.contract import Session
-from dbloupe.engines.hana.dialect import DIALECT, first_word, tokens_of
+from dbloupe.engines.hana.dialect import DIALECT, tokens_of
 from dbloupe.engines.hana.link import Link
 from dbloupe.engines.hana.values import parameters
 from dbloupe.model.deadline import Deadline
@@ -38,7 +38,7 @@ def explained_query(statement: Statement) -> Statement | None:
     if [token[0].upper() for token in opening] != ["EXPLAIN", "PLAN", "FOR"]:
         return None
     query = replace(statement, pieces=(statement.pieces[0][opening[-1].end() :], *statement.pieces[1:]))
-    if first_word(query.pieces[0]) not in {"SELECT", "WITH", "("}:
+    if DIALECT.opening_word(query.pieces[0]) not in {"SELECT", "WITH", "("}:
         raise LoupeError(ErrorKind.REFUSED, "EXPLAIN PLAN FOR is refused: it is not followed by a query")
     return query
 

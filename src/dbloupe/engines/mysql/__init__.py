@@ -4,6 +4,7 @@ from dbloupe.config.url import Url
 from dbloupe.engines.contract import Capabilities, Engine, Login, Session
 from dbloupe.engines.mysql.dialect import DIALECT
 from dbloupe.engines.mysql.options import DEFAULT_PORT, check_options, target_of
+from dbloupe.engines.writer import Writer
 
 
 class MySQL(Engine):
@@ -28,3 +29,8 @@ class MySQL(Engine):
         from dbloupe.engines.mysql.session import MySQLSession
 
         return MySQLSession(target_of(self.url, login), login.deadline)
+
+    def connect_writer(self, login: Login) -> Writer:
+        from dbloupe.engines.mysql.writer import MySQLWriter
+
+        return MySQLWriter(target_of(self.url, login), login.deadline)

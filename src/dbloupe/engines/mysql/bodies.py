@@ -43,4 +43,4 @@ def inspect(schema: str, name: str, text: str, sql_mode: Collection[str] = ()) -
             body.append("''" if kind == "string" else token[0])
     statements = " ".join([*keys, ""])
     harm = next((harm for pattern, harm in _HARMS.items() if re.search(f" (?:{pattern}) ", statements)), None)
-    return StoredCode(name, harm, " ".join(body))
+    return StoredCode(name, harm, " ".join(body), is_opaque=not text)

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -11,10 +11,12 @@ from dbloupe.engines.mysql import catalog_sql as sql
 from dbloupe.engines.mysql import definitions
 from dbloupe.engines.mysql.diagnosis import diagnose
 from dbloupe.engines.mysql.dialect import DIALECT
+from dbloupe.engines.mysql.relations import relations
 from dbloupe.engines.mysql.server import Server
-from dbloupe.model.catalog import ForeignKey, Index, ServerInfo, Table, TableDetail, TableName
+from dbloupe.model.catalog import ForeignKey, Index, Relation, ServerInfo, Table, TableDetail, TableName
 from dbloupe.model.diagnosis import Diagnosis
 from dbloupe.model.errors import ErrorKind, LoupeError
+from dbloupe.model.statement import Mention
 
 _PARTITIONED = "partitioned table"
 _KINDS = {"BASE TABLE": "table", "SYSTEM VIEW": "view", "SYSTEM VERSIONED": "system-versioned table"}
@@ -136,6 +138,9 @@ class MySQLCatalog(Catalog):
         if not ddl_counts or ddl_counts != self._ddl_counts:
             self._names_digest, self._ddl_counts = self._fetch(sql.FINGERPRINT, self._scope(None)), ddl_counts
         return self._names_digest
+
+    def relations(self, mentions: Collection[Mention]) -> Sequence[Relation]:
+        return list(relations(self._fetch, self._server, mentions))
 
     def diagnose(self, topic: str) -> Diagnosis:
         return diagnose(topic, self._server, self._fetch)

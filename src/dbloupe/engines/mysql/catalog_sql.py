@@ -16,27 +16,27 @@ SHOW GLOBAL STATUS WHERE Variable_name IN (
 """
 
 # These take a database and some of its tables, and begin with the table's name.
-_OF_TABLES = "table_schema = ? AND table_name IN (?)"
-ESTIMATES = f"SELECT table_name, table_rows FROM information_schema.tables WHERE {_OF_TABLES}"
+OF_TABLES = "table_schema = ? AND table_name IN (?)"
+ESTIMATES = f"SELECT table_name, table_rows FROM information_schema.tables WHERE {OF_TABLES}"
 PARTITIONS = f"""
 SELECT table_name, count(DISTINCT partition_name), min(partition_method), min(partition_expression)
-FROM information_schema.partitions WHERE {_OF_TABLES} GROUP BY CAST(table_name AS BINARY), table_name
+FROM information_schema.partitions WHERE {OF_TABLES} GROUP BY CAST(table_name AS BINARY), table_name
 """
 COLUMNS = f"""
 SELECT table_name, column_name, column_type, is_nullable, column_default, extra, generation_expression, column_comment
-FROM information_schema.columns WHERE {_OF_TABLES} ORDER BY ordinal_position
+FROM information_schema.columns WHERE {OF_TABLES} ORDER BY ordinal_position
 """
 OUTLINE_COLUMNS = f"""
 SELECT table_name, column_name, column_type, is_nullable, column_comment
-FROM information_schema.columns WHERE {_OF_TABLES} ORDER BY ordinal_position
+FROM information_schema.columns WHERE {OF_TABLES} ORDER BY ordinal_position
 """
 KEY_COLUMNS = f"""
 SELECT table_name, constraint_name, referenced_table_schema, referenced_table_name, column_name, referenced_column_name
-FROM information_schema.key_column_usage WHERE {_OF_TABLES} ORDER BY constraint_name, ordinal_position
+FROM information_schema.key_column_usage WHERE {OF_TABLES} ORDER BY constraint_name, ordinal_position
 """
 INDEXES = f"""
 SELECT table_name, index_name, non_unique, index_type, column_name, {{expression}}, sub_part, collation
-FROM information_schema.statistics WHERE {_OF_TABLES} ORDER BY index_name, seq_in_index
+FROM information_schema.statistics WHERE {OF_TABLES} ORDER BY index_name, seq_in_index
 """
 MARIADB_CHECKS = """
 SELECT table_name, check_clause FROM information_schema.check_constraints
@@ -46,7 +46,7 @@ MYSQL_CHECKS = f"""
 SELECT table_name, check_clause
 FROM information_schema.table_constraints JOIN information_schema.check_constraints
      USING (constraint_schema, constraint_name)
-WHERE constraint_type = 'CHECK' AND enforced = 'YES' AND {_OF_TABLES} ORDER BY constraint_name
+WHERE constraint_type = 'CHECK' AND enforced = 'YES' AND {OF_TABLES} ORDER BY constraint_name
 """
 KEY_ACTIONS = """
 SELECT table_name, constraint_name, delete_rule, update_rule FROM information_schema.referential_constraints

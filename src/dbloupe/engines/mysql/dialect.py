@@ -1,5 +1,6 @@
 """The tokens and reading statements of MySQL and MariaDB. The session turns off the modes that would change them."""
 
+import re
 from collections.abc import Collection
 from functools import cache
 
@@ -11,10 +12,13 @@ from dbloupe.engines.dialect import (
     Dialect,
     Form,
     Lexicon,
+    Protection,
+    Writing,
     words,
 )
 from dbloupe.engines.mysql.keywords import RESERVED_EVERYWHERE, RESERVED_SOMEWHERE
 from dbloupe.engines.mysql.phrasebook import PHRASEBOOK
+from dbloupe.model.catalog import Column
 
 # The two that move the end of a string, and the combined modes that would turn them on again.
 MODES_TURNED_OFF = words("NO_BACKSLASH_ESCAPES ANSI_QUOTES ANSI DB2 MAXDB MSSQL ORACLE POSTGRESQL")
@@ -58,6 +62,11 @@ def _lexicon(*, escapes: bool, ansi_quotes: bool) -> Lexicon:
     )
 
 
+def _null_of(table: str, column: Column) -> str:
+    """A bare NULL is binary, and would make COALESCE(column, 'text') so. A CAST would bring a collation of its own."""
+    return "NULLIF(0, 0)" if re.search("int|decimal|float|double", column.type) else "NULLIF('', '')"
+
+
 class _MySQLDialect(Dialect):
     def spell(self, name: str) -> str:
         """These are not among `reserved_words`, which the guard never takes for a view's name."""
@@ -67,6 +76,17 @@ class _MySQLDialect(Dialect):
 DIALECT: Dialect = _MySQLDialect(
     lexicon=lexicon_under(()),
     phrasebook=PHRASEBOOK,
+    protection=Protection("mysql", _null_of, harmless_commands=words("HELP")),
+    writing=Writing(
+        words("""
+            BIGINT BINARY BLOB BOOL BOOLEAN CHAR DATE DATETIME DECIMAL DOUBLE FLOAT INT INTEGER JSON LONGBLOB LONGTEXT
+            MEDIUMINT MEDIUMTEXT NUMERIC SERIAL SMALLINT TEXT TIME TIMESTAMP TINYINT VARBINARY VARCHAR YEAR
+        """)
+        | {"BIGINT UNSIGNED", "INT UNSIGNED"},
+        allowed=frozenset({"nextval", "NEXT VALUE FOR", *ROW_LOCKS}),
+        default_clause="DEFAULT ({})",
+        creates_databases=True,
+    ),
     statements={
         "SELECT": Form.QUERY,
         "WITH": Form.WITH,

@@ -68,7 +68,8 @@ def target_of(url: Url, login: Login) -> Target:
 def _target(url: Url, login: Login) -> Target:
     """What the URL leaves out comes from the option file."""
     own = _options_of(url)
-    filed = _options_on_file(own.get("defaults-file"))
+    filed = {} if login.own_password_only else _options_on_file(own.get("defaults-file"))
+    inherited = "" if login.own_password_only else os.environ.get("MYSQL_PWD", "")
     host = url.hosts[0] if url.hosts else Host("")
     name = host.name or filed.get("host") or "localhost"
     if own.keys() & set(MODE_OPTIONS):
@@ -88,7 +89,7 @@ def _target(url: Url, login: Login) -> Target:
         options.get("socket") or None,
         login.tunnel,
         url.user or options.get("user"),
-        login.password or keep_secret(options.get("password") or os.environ.get("MYSQL_PWD", "")),
+        login.password or keep_secret(options.get("password") or inherited),
         url.database or options.get("database"),
         Mode.DISABLED if options.get("socket") and tls.mode is Mode.PREFERRED else tls.mode,
         tls.context(),

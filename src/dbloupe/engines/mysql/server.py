@@ -1,20 +1,24 @@
 """Which server is at the other end, and the settings that a session on it needs."""
 
 import re
+from contextlib import closing
 from dataclasses import dataclass
 
 from dbloupe.engines.mysql.dialect import MODES_TURNED_OFF
+from dbloupe.engines.mysql.options import Target
 from dbloupe.engines.mysql.parameters import literal
 from dbloupe.engines.mysql.wire import Wire
 from dbloupe.model.deadline import Deadline
+from dbloupe.model.errors import ErrorKind, LoupeError
 
 # Tells apart the servers behind one address. The LIMIT overrides a server-wide sql_select_limit.
-IDENTITY = "SELECT @@hostname, @@port, @@server_id LIMIT 1"
+_IDENTITY = "SELECT @@hostname, @@port, @@server_id LIMIT 1"
 
 _FACTS = """
 SELECT version(), database(), @@sql_mode, @@time_zone, @@system_time_zone, @@group_concat_max_len,
        @@hostname, @@port, @@server_id LIMIT 1
 """
+_SECONDS_TO_CANCEL = 5.0
 _ALL_ROWS = 2**64 - 1
 # MySQL's default cuts GROUP_CONCAT at 1,024 bytes. This is MariaDB's.
 _LEAST_GROUP_CONCAT_BYTES = 2**20
@@ -49,7 +53,22 @@ class Server:
     def is_mysql_from(self, *version: int) -> bool:
         return not self.is_mariadb and self.version >= version
 
-    def settings(self, deadline: Deadline, enough_rows: int | None) -> str:
+    def end_session(self, wire: Wire, target: Target) -> None:
+        """The whole connection, since KILL QUERY is lost when it comes just before the query."""
+        patience = Deadline(_SECONDS_TO_CANCEL)
+        with closing(Wire(target, patience)) as second:
+            # Behind a load balancer, the same id on another server is someone else's session.
+            if second.ask(_IDENTITY, patience) != [self.identity]:
+                raise LoupeError(ErrorKind.CONNECTION, "the connection that was to stop it reached another server")
+            try:
+                second.send(f"KILL {wire.id:d}", patience)
+            except LoupeError as error:
+                # Any other answer means that the session has ended already.
+                if error.kind in {ErrorKind.CONNECTION, ErrorKind.TIMEOUT}:
+                    raise
+        wire.hang_up()
+
+    def settings(self, deadline: Deadline, enough_rows: int | None, *, writable: bool = False) -> str:
         """The whole session is read-only, since DDL would end a read-only transaction and then run."""
         has_new_name = self.version >= ((11, 1) if self.is_mariadb else (5, 7, 20))
         read_only = "transaction_read_only" if has_new_name else "tx_read_only"
@@ -58,6 +77,6 @@ class Server:
             f"max_statement_time = {milliseconds / 1000}" if self.is_mariadb else f"max_execution_time = {milliseconds}"
         )
         return (
-            f"SET NAMES utf8mb4, SESSION {read_only} = 1, {self._fixed_settings}, {timeout},"
+            f"SET NAMES utf8mb4, SESSION {read_only} = {int(not writable)}, {self._fixed_settings}, {timeout},"
             f" sql_select_limit = {min(enough_rows or _ALL_ROWS, _ALL_ROWS)}"
         )

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from dbloupe.engines.contract import Session
@@ -11,8 +11,9 @@ from dbloupe.engines.mysql.catalog import MySQLCatalog
 from dbloupe.engines.mysql.options import Target
 from dbloupe.engines.mysql.parameters import sql_of
 from dbloupe.engines.mysql.plans import explain
-from dbloupe.engines.mysql.server import IDENTITY, Server
+from dbloupe.engines.mysql.server import Server
 from dbloupe.engines.mysql.stored_code import StoredCodeFinder
+from dbloupe.engines.mysql.transactions import all_roll_back
 from dbloupe.engines.mysql.wire import Wire
 from dbloupe.model.deadline import Deadline
 from dbloupe.model.errors import ErrorKind, LoupeError, StaleConnectionError
@@ -21,7 +22,6 @@ from dbloupe.model.statement import Mention, Statement, StoredCode
 
 # A result that was left early has usually been sent whole already, and then needs no cancel.
 _SECONDS_TO_END_BY_ITSELF = 0.05
-_SECONDS_TO_CANCEL = 5.0
 _WARNINGS_SHOWN = 2
 _WARNING_CHARS = 200
 
@@ -64,23 +64,14 @@ class MySQLSession(Session):
         self._meets_stored_code |= bool(found)
         return found
 
+    def can_undo(self, targets: Collection[Mention]) -> bool:
+        return all_roll_back(self.fetch, self._server, targets)
+
     def cancel(self) -> None:
-        """Ends the whole connection, since KILL QUERY is lost when it comes just before the query."""
         if self._cancelled.is_set():
             return
-        patience = Deadline(_SECONDS_TO_CANCEL)
-        with closing(Wire(self._target, patience)) as second:
-            # Behind a load balancer, the same id on another server is someone else's session.
-            if second.ask(IDENTITY, patience) != [self._server.identity]:
-                raise LoupeError(ErrorKind.CONNECTION, "the connection that was to stop it reached another server")
-            try:
-                second.send(f"KILL {self._wire.id:d}", patience)
-            except LoupeError as error:
-                # Any other answer means that the session has ended already.
-                if error.kind in {ErrorKind.CONNECTION, ErrorKind.TIMEOUT}:
-                    raise
+        self._server.end_session(self._wire, self._target)
         self._cancelled.set()
-        self._wire.hang_up()
 
     def close(self) -> None:
         self._wire.close()

@@ -3,20 +3,20 @@
 A read-only session stops their writes to tables, but lets them take locks, write files and change server settings.
 """
 
-from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator
+from dataclasses import replace
 from functools import cached_property
 
 from dbloupe.engines.contract import Session
 from dbloupe.engines.dialect import words
 from dbloupe.engines.mysql.bodies import UNREADABLE, inspect
 from dbloupe.engines.mysql.dialect import DIALECT
+from dbloupe.engines.mysql.mentions import by_database, can_be_stored
 from dbloupe.engines.mysql.server import Server
 from dbloupe.model.errors import ErrorKind, LoupeError
 from dbloupe.model.statement import Mention, StoredCode
 
 _HARMLESS_LOADABLE = words("fnv_64 fnv1a_64 murmur_hash levenshtein metaphon mask_inner mask_outer mask_pan mask_ssn")
-_LONGEST_NAME = 64
 
 # Each names its database with `=`, which is what keeps MariaDB from opening every other one.
 _VIEWS = """
@@ -26,7 +26,6 @@ _ROUTINES = """
 SELECT routine_type, routine_name, routine_body FROM information_schema.routines
 WHERE routine_schema = ? AND routine_name IN (?)
 """
-_SCHEMAS = "SELECT schema_name FROM information_schema.schemata WHERE schema_name IN (?)"
 _LOADABLE = ("SELECT udf_name FROM performance_schema.user_defined_functions", "SELECT name FROM mysql.func")
 
 
@@ -38,19 +37,16 @@ class StoredCodeFinder:
         self._database = server.database
 
     def behind(self, mentions: Collection[Mention]) -> Iterator[StoredCode]:
-        mentions = [mention for mention in mentions if _can_be_stored(mention.name)]
+        mentions = [mention for mention in mentions if can_be_stored(mention.name)]
         calls = [mention for mention in mentions if mention.arguments is not None]
         yield from self._not_stored(calls)
-        by_schema = defaultdict(list)
-        for mention in mentions:
-            by_schema[mention.qualifier or self._database].append(mention)
         # On MariaDB, what stands before a function's name may also be a package.
-        packages = {call.qualifier for call in calls if call.qualifier and _can_be_stored(call.qualifier)}
-        for schema in self._schemas_among(by_schema):
-            names = {mention.name for mention in by_schema[schema]}
-            routines = {mention.name for mention in by_schema[schema] if mention.arguments is not None} | packages
+        packages = {call.qualifier for call in calls if call.qualifier and can_be_stored(call.qualifier)}
+        for schema, within in by_database(self._fetch, self._database, mentions).items():
+            names = {mention.name for mention in within}
+            routines = {mention.name for mention in within if mention.arguments is not None} | packages
             for name, text in self._fetch(_VIEWS, schema, list(names)) if names else ():
-                yield inspect(schema, name, text or "")
+                yield replace(inspect(schema, name, text or ""), is_view=True)
             for kind, name, language in self._fetch(_ROUTINES, schema, list(routines)) if routines else ():
                 yield self._routine(schema, kind, name) if language == "SQL" else StoredCode(name, UNREADABLE)
 
@@ -61,12 +57,6 @@ class StoredCodeFinder:
             loadable = {name.lower() for (name,) in self._fetch(self._loadable_query)} - _HARMLESS_LOADABLE
             for name in loadable & {call.name.lower() for call in calls}:
                 yield StoredCode(name, "is a loadable function, which may act beyond the read-only session")
-
-    def _schemas_among(self, names: Iterable[str | None]) -> list[str]:
-        """Most names before a dot are tables and aliases. Whether case matters depends on the server's file system."""
-        others = [name for name in names if name and name != self._database and _can_be_stored(name)]
-        existing = {name.lower() for (name,) in self._fetch(_SCHEMAS, others)} if others else set()
-        return [name for name in others if name.lower() in existing] + ([self._database] if self._database else [])
 
     def _routine(self, schema: str, kind: str, name: str) -> StoredCode:
         """information_schema has the text too, but without the escapes that tell where its strings end."""
@@ -85,8 +75,3 @@ class StoredCodeFinder:
             else:
                 return query
         return None
-
-
-def _can_be_stored(name: str) -> bool:
-    """The catalogue has no characters of four bytes, and comparing a name with one is an error."""
-    return 0 < len(name) <= _LONGEST_NAME and max(name) <= "\uffff"

@@ -8,6 +8,7 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 import pymysql
+from pymysql.constants import CLIENT
 
 from dbloupe.engines.mysql.errors import connect_error, query_error
 from dbloupe.engines.mysql.options import Target
@@ -39,6 +40,8 @@ class _Connection(pymysql.Connection):
             use_unicode=False,
             conv={},
             autocommit=None,
+            # An UPDATE then counts the rows that it finds, as on other engines, and not only those that differ.
+            client_flag=CLIENT.FOUND_ROWS,
             program_name="dbloupe",
             defer_connect=True,
         )
@@ -68,6 +71,10 @@ class Wire:
     @property
     def has_rows_left(self) -> bool:
         return bool(self._driver._result and self._driver._result.unbuffered_active)
+
+    @property
+    def affected_rows(self) -> int:
+        return int(self._driver._result.affected_rows)
 
     @property
     def warning_count(self) -> int:

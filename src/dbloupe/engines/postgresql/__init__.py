@@ -4,6 +4,7 @@ from dbloupe.config.url import Url
 from dbloupe.engines.contract import Capabilities, Engine, Login, Session
 from dbloupe.engines.postgresql.dialect import DIALECT
 from dbloupe.engines.postgresql.options import check_options, connection_keywords
+from dbloupe.engines.writer import Writer
 
 
 class PostgreSQL(Engine):
@@ -29,3 +30,8 @@ class PostgreSQL(Engine):
         from dbloupe.engines.postgresql.session import PostgreSQLSession
 
         return PostgreSQLSession(connection_keywords(self.url, login), login.deadline)
+
+    def connect_writer(self, login: Login) -> Writer:
+        from dbloupe.engines.postgresql.writer import PostgreSQLWriter
+
+        return PostgreSQLWriter(connection_keywords(self.url, login))

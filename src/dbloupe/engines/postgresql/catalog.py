@@ -1,7 +1,7 @@
 """PostgreSQL's catalogue. It is read from pg_catalog, since information_schema hides keys from a SELECT-only role."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -9,8 +9,20 @@ from dbloupe.engines.contract import Catalog, Listing, Session
 from dbloupe.engines.postgresql import catalog_sql as sql
 from dbloupe.engines.postgresql.diagnosis import diagnose
 from dbloupe.engines.postgresql.dialect import DIALECT
-from dbloupe.model.catalog import Column, ForeignKey, Index, IndexKey, ServerInfo, Table, TableDetail, TableName
+from dbloupe.engines.postgresql.relations import relations
+from dbloupe.model.catalog import (
+    Column,
+    ForeignKey,
+    Index,
+    IndexKey,
+    Relation,
+    ServerInfo,
+    Table,
+    TableDetail,
+    TableName,
+)
 from dbloupe.model.diagnosis import Diagnosis
+from dbloupe.model.statement import Mention
 
 _KINDS = {"r": "table", "p": "partitioned table", "v": "view", "m": "materialized view", "f": "foreign table"}
 _ACTIONS = {"a": "no action", "r": "restrict", "c": "cascade", "n": "set null", "d": "set default"}
@@ -31,8 +43,9 @@ class PostgreSQLCatalog(Catalog):
 
     def tables(self, schema: str | None) -> Sequence[Table]:
         tables, root_of = {}, {}
-        for oid, in_schema, name, visible, kind, rows, comment, root in self._fetch(sql.TABLES, schema):
-            tables[oid] = Table(TableName(in_schema, name, visible), _KINDS[kind], rows, comment, handle=oid)
+        for oid, in_schema, name, visible, kind, rows, comment, root, inherits in self._fetch(sql.TABLES, schema):
+            named = TableName(in_schema, name, visible)
+            tables[oid] = Table(named, _KINDS[kind], rows, comment, handle=oid, inherits=inherits)
             if root:
                 root_of[oid] = root
         partitions: Counter[int] = Counter()
@@ -104,6 +117,9 @@ class PostgreSQLCatalog(Catalog):
         columns, query = sql.OBJECTS[kind]
         rows = self._fetch(query) if kind == "databases" else self._fetch(query, schema)
         return Listing(columns, [(DIALECT.spell_table(TableName(*row[:3])), *row[3:]) for row in rows])
+
+    def relations(self, mentions: Collection[Mention]) -> Sequence[Relation]:
+        return relations(self._fetch, mentions)
 
     def diagnose(self, topic: str) -> Diagnosis:
         return diagnose(topic, self._fetch)

@@ -21,7 +21,8 @@ SELECT c.oid, n.nspname, c.relname, pg_table_is_visible(c.oid), c.relkind,
        CASE WHEN c.relkind = 'v' THEN NULL
             WHEN c.reltuples > 0 THEN c.reltuples::int8
             ELSE nullif(pg_stat_get_live_tuples(c.oid), CASE WHEN c.reltuples < 0 THEN 0 END) END,
-       d.description, CASE WHEN c.relispartition THEN pg_partition_root(c.oid)::oid END
+       d.description, CASE WHEN c.relispartition THEN pg_partition_root(c.oid)::oid END,
+       NOT c.relispartition AND c.oid IN (SELECT inhrelid FROM pg_inherits)
 FROM pg_class c
 JOIN pg_namespace n ON n.oid = c.relnamespace
 LEFT JOIN pg_description d ON d.objoid = c.oid AND d.classoid = 'pg_class'::regclass AND d.objsubid = 0

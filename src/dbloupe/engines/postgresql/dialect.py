@@ -11,11 +11,14 @@ from dbloupe.engines.dialect import (
     Dialect,
     Form,
     Lexicon,
+    Protection,
+    Writing,
     ascii_lower,
     strip_quotes,
     words,
 )
 from dbloupe.engines.postgresql.phrasebook import PHRASEBOOK
+from dbloupe.model.catalog import Column
 
 _SPACE = r"[ \t\n\r\f\v]"
 _LINE_COMMENT = r"--[^\n\r]*+"
@@ -45,7 +48,12 @@ def _unquote(text: str) -> str:
     return name.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
-DIALECT = Dialect(
+def _null_of(table: str, column: Column) -> str:
+    """A field of a null row, since a cast to a domain may fail its NOT NULL."""
+    return f"(NULL::{table}).{DIALECT.quote(column.name)}" if column.type else "NULL"
+
+
+DIALECT: Dialect = Dialect(
     lexicon=Lexicon(
         space=_SPACE + "++",
         comment=_LINE_COMMENT,
@@ -62,6 +70,26 @@ DIALECT = Dialect(
         fold=ascii_lower,
     ),
     phrasebook=PHRASEBOOK,
+    protection=Protection(
+        "postgres",
+        _null_of,
+        harmless_commands=words("SHOW"),
+        # These types turn a number into an object's name.
+        closed_phrases='"?_?REG(?:CLASS|TYPE|NAMESPACE|PROC|PROCEDURE)',
+        has_row_types=True,
+        # GROUP BY a primary key and TABLESAMPLE need the table itself.
+        prefers_tables=True,
+    ),
+    writing=Writing(
+        words("""
+            BIGINT BIGSERIAL BOOL BOOLEAN BYTEA CHAR CIDR DATE DECIMAL FLOAT FLOAT4 FLOAT8 INET INT INT2 INT4 INT8
+            INTEGER INTERVAL JSON JSONB NUMERIC REAL SERIAL SMALLINT TEXT TIME TIMESTAMP TIMESTAMPTZ UUID VARCHAR
+        """)
+        | {"CHARACTER VARYING", "DOUBLE PRECISION", "TIMESTAMP WITH TIME ZONE", "TIMESTAMP WITHOUT TIME ZONE"},
+        allowed=frozenset({"nextval", "FOR UPDATE", "FOR NO KEY UPDATE", "FOR SHARE", "FOR KEY SHARE"}),
+        computed_defaults=words("CURRENT_TIMESTAMP CURRENT_DATE NOW() GEN_RANDOM_UUID()"),
+        creates_databases=True,
+    ),
     statements={
         "SELECT": Form.QUERY,
         "WITH": Form.WITH,

@@ -6,6 +6,7 @@ functions are volatile, so volatile ones are refused as a class, and new ones ar
 
 import re
 from collections.abc import Collection, Iterator
+from dataclasses import replace
 
 from dbloupe.engines.contract import Session
 from dbloupe.engines.dialect import words
@@ -54,12 +55,21 @@ _HARMS = {
     r"dblink.*|query_to_xml.*|ts_stat|ts_rewrite": "runs SQL that is given as a string",
 }
 _ANY_HARM = "is a volatile built-in or extension function, which may act beyond the read-only transaction"
+# Of the built-in and extension functions, those that tell of other objects or sessions, or read a table by its name.
+_LOOKS_AROUND = re.compile(
+    r"pg_(?!(?:typeof|size_pretty|size_bytes|column_size|sleep.*|backend_pid|input_is_valid|collation_for)$).*"
+    r"|_pg_.*|has_.*_privilege|(?:to_)?reg(?:class|type|namespace|proc).*|.*_description|format_type|oidvectortypes"
+    r"|(?:table|schema|database|cursor)_to_xml.*|row_security_active|satisfies_hash_partition|currval|current_query"
+    r"|(?:record|array|domain)_in|crosstab.*|lo_get|pgstat.*|pgrowlocks|hypopg.*|st_(?:estimated_?|find_?)extent"
+    r"|find_srid|approximate_row_count|hypertable_.*|chunks?_.*|show_chunks"
+)
 _SQL_LANGUAGES = frozenset({"sql", "plpgsql"})
 _MACHINE_LANGUAGES = frozenset({"c", "internal"})
 
 # Object ids below 16384 belong to the system. The cast to name cuts a long name just as the parser does.
 _FUNCTIONS = """
-SELECT asked, p.provolatile = 'v', l.lanname, p.pronargs - p.pronargdefaults,
+SELECT asked, p.provolatile = 'v', CASE p.prokind WHEN 'a' THEN 'aggregate' ELSE l.lanname END,
+        p.pronargs - p.pronargdefaults,
        CASE WHEN p.provariadic = 0 THEN p.pronargs ELSE 32767 END,
        p.oid < 16384 OR EXISTS (
            SELECT FROM pg_catalog.pg_depend d
@@ -68,7 +78,6 @@ SELECT asked, p.provolatile = 'v', l.lanname, p.pronargs - p.pronargdefaults,
 FROM unnest(?::text[]) asked
 JOIN pg_catalog.pg_proc p ON p.proname = asked::name
 JOIN pg_catalog.pg_language l ON l.oid = p.prolang
-WHERE p.prokind = 'f'
 """
 
 
@@ -84,7 +93,13 @@ def functions_behind(session: Session, mentions: Collection[Mention]) -> Iterato
     ):
         harmless = not volatile or (supplied and (name in HARMLESS or name.startswith(_HARMLESS_PREFIX)))
         harm = _harm_of(name) if not harmless and (supplied or language in _MACHINE_LANGUAGES) else None
-        code = StoredCode(name, harm, None if supplied and harmless else body)
+        code = StoredCode(
+            name,
+            harm,
+            None if supplied and harmless else body,
+            is_opaque=not supplied and language not in _SQL_LANGUAGES,
+            looks_around=supplied and bool(_LOOKS_AROUND.fullmatch(name)),
+        )
         overloads.setdefault(name, []).append((range(least, most + 1), code, language in _SQL_LANGUAGES))
     for call in calls:
         yield from _reachable(call, overloads.get(call.name, []))
@@ -93,11 +108,7 @@ def functions_behind(session: Session, mentions: Collection[Mention]) -> Iterato
 def _reachable(call: Mention, overloads: list[tuple[range, StoredCode, bool]]) -> list[StoredCode]:
     if call.arguments is None:
         # Far more often this is a column. An extension's SQL function of the same name is judged by its body alone.
-        return [
-            StoredCode(code.name, body=code.body) if readable else code
-            for arity, code, readable in overloads
-            if 1 in arity
-        ]
+        return [replace(code, harm=None) if readable else code for arity, code, readable in overloads if 1 in arity]
     return [code for arity, code, _ in overloads if call.arguments in arity] or [code for _, code, _ in overloads]
 
 

@@ -5,6 +5,7 @@ import os
 import ssl
 from collections.abc import Mapping
 from contextlib import suppress
+from pathlib import Path
 
 from dbloupe.config.redaction import keep_secret
 from dbloupe.config.url import Host, Url
@@ -55,6 +56,9 @@ def connection_keywords(url: Url, login: Login) -> dict[str, str]:
     defaults = {"fallback_application_name": "dbloupe", "connect_timeout": str(seconds), "keepalives_idle": "60"}
     keywords = defaults | {key: value for key, value in from_url.items() if value} | dict(url.options)
     keywords |= _files(url) | _tls(url) | _FIXED
+    if login.own_password_only:
+        # An empty password still overrides PGPASSWORD and the service file.
+        keywords |= {"password": login.password or "", "passfile": str(Path(os.devnull, "none"))}
     return keywords | _through(login.tunnel, url, keywords) if login.tunnel else keywords
 
 

@@ -60,6 +60,23 @@ class Pipeline:
         self._pg.set_chunked_rows_mode(_ROWS_PER_CHUNK)
         return self._statement_results(deadline)
 
+    def perform(self, command: Command, deadline: Deadline) -> PGresult:
+        """For a writer: one statement by itself, with no transaction put around it."""
+        self._syncs_awaited = 1
+        try:
+            self._send(command)
+            self._pg.pipeline_sync()
+            self._send_rest(deadline)
+        except psycopg.Error as error:
+            raise connection_lost(str(error)) from None
+        try:
+            results = list(self._results(deadline))
+        finally:
+            self._drain(deadline)
+        if not results:
+            raise connection_lost("the server closed it")
+        return results[-1]
+
     def finish(self) -> None:
         """Leaves the connection idle, or else closed."""
         if self._connection.closed:

@@ -18,21 +18,13 @@ from dbloupe.engines.postgresql.errors import UntypedParameterError, connect_err
 from dbloupe.engines.postgresql.functions import functions_behind
 from dbloupe.engines.postgresql.pipeline import Command, Pipeline, Request
 from dbloupe.engines.postgresql.plans import cost_of, explain
+from dbloupe.engines.postgresql.settings import EXACT, WATCH_CLIENT, set_locally, time_limit
 from dbloupe.model.catalog import TableName
 from dbloupe.model.deadline import Deadline
 from dbloupe.model.errors import LoupeError
 from dbloupe.model.results import Cursor, Plan
 from dbloupe.model.statement import Mention, Statement, StoredCode
 
-# The first decides where a string ends, and so must agree with the guard. The others make values exact.
-_SETTINGS = {
-    "standard_conforming_strings": "on",
-    "DateStyle": "ISO",
-    "extra_float_digits": "3",
-    "bytea_output": "hex",
-}
-# Lets the server notice that dbloupe was killed. It needs PostgreSQL 14, and not on Windows.
-_WATCH_CLIENT = {"client_connection_check_interval": "1000"}
 _HYPOPG_SCHEMA = "SELECT extnamespace::regnamespace::text FROM pg_catalog.pg_extension WHERE extname = 'hypopg'"
 
 
@@ -46,7 +38,7 @@ class PostgreSQLSession(Session):
         self.catalog = PostgreSQLCatalog(self)
         self._pipeline = Pipeline(self._connection)
         self._types = values.Types(self._connection.adapters)
-        self._settings = _set_locally(_SETTINGS)
+        self._settings = set_locally(EXACT)
         # While an index is being tried: hypopg's schema, and the index's definition.
         self._imagined: tuple[str, str] | None = None
         try:
@@ -55,8 +47,8 @@ class PostgreSQLSession(Session):
             self.close()
             raise
         with suppress(LoupeError):
-            self.fetch(f"SELECT {_set_locally(_WATCH_CLIENT)}")
-            self._settings = _set_locally(_SETTINGS | _WATCH_CLIENT)
+            self.fetch(f"SELECT {set_locally(WATCH_CLIENT)}")
+            self._settings = set_locally(EXACT | WATCH_CLIENT)
 
     @contextmanager
     def read(self, statement: Statement, enough_rows: int | None = None) -> Iterator[Cursor]:
@@ -104,8 +96,7 @@ class PostgreSQLSession(Session):
     ) -> tuple[PGresult, Iterator[PGresult]]:
         """A string parameter takes its type from its place, as a literal does; where that says nothing, it is text."""
         self.deadline.check()
-        timeout = _set_locally({"statement_timeout": str(self.deadline.milliseconds_left)})
-        settings, afterwards = Statement.of(f"SELECT {timeout}, {self._settings}"), None
+        settings, afterwards = Statement.of(f"SELECT {time_limit(self.deadline)}, {self._settings}"), None
         if self._imagined:
             schema, definition = self._imagined
             settings = Statement.of(f"{settings.render()}, {schema}.hypopg_create_index(?)", definition)
@@ -141,7 +132,3 @@ class PostgreSQLSession(Session):
 
 def _types_of(result: PGresult) -> list[int]:
     return [result.ftype(column) for column in range(result.nfields)]
-
-
-def _set_locally(settings: Mapping[str, str]) -> str:
-    return ", ".join(f"pg_catalog.set_config('{name}', '{value}', true)" for name, value in settings.items())

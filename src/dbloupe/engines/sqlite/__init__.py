@@ -4,6 +4,8 @@ from dbloupe.config.url import Url
 from dbloupe.engines.contract import Capabilities, Engine, Login, Session
 from dbloupe.engines.sqlite.dialect import DIALECT
 from dbloupe.engines.sqlite.session import SQLiteSession
+from dbloupe.engines.sqlite.writer import SQLiteWriter
+from dbloupe.engines.writer import Writer
 
 
 class SQLite(Engine):
@@ -22,3 +24,6 @@ class SQLite(Engine):
 
     def connect(self, login: Login) -> Session:
         return SQLiteSession(self._file, login.deadline)
+
+    def connect_writer(self, login: Login) -> Writer:
+        return SQLiteWriter(self._file, login.deadline)

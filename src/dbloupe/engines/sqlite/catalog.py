@@ -2,17 +2,28 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from itertools import groupby
 from operator import itemgetter
 from typing import Any
 
 from dbloupe.engines.contract import Catalog, Listing, Session
 from dbloupe.engines.dialect import ascii_lower
-from dbloupe.engines.sqlite.definitions import TableDefinition, read_index, read_table, table_comment
+from dbloupe.engines.sqlite.definitions import TableDefinition, module_arguments, read_index, read_table, table_comment
 from dbloupe.engines.sqlite.dialect import DIALECT
-from dbloupe.model.catalog import Column, ForeignKey, Index, IndexKey, ServerInfo, Table, TableDetail, TableName
+from dbloupe.model.catalog import (
+    Column,
+    ForeignKey,
+    Index,
+    IndexKey,
+    Relation,
+    ServerInfo,
+    Table,
+    TableDetail,
+    TableName,
+)
 from dbloupe.model.errors import ErrorKind, LoupeError
+from dbloupe.model.statement import Mention
 from dbloupe.model.values import json_text
 
 # For each table or index, the rows of one pragma.
@@ -28,6 +39,11 @@ _VIRTUAL = re.compile(r"CREATE\s+VIRTUAL", re.IGNORECASE)
 _STORAGE_OF_VIRTUAL_TABLE = re.compile(r"(.+)_(config|content|data|docsize|idx|node|parent|rowid|segdir|segments|stat)")
 # A virtual table's own arguments, such as FTS5's rank, which SELECT * leaves out.
 _HIDDEN_COLUMN = 1
+_BUILT_IN_TABLES = re.compile(r"pragma_.*|dbstat|bytecode|tables_used")
+_NAMED = """
+SELECT type, name, sql FROM sqlite_master
+WHERE type IN ('table', 'view') AND lower(name) IN (SELECT value FROM json_each(?))
+"""
 
 
 class SQLiteCatalog(Catalog):
@@ -125,6 +141,20 @@ class SQLiteCatalog(Catalog):
         rows = [(DIALECT.spell(name), DIALECT.spell(table), sql) for _, name, table, sql in stored]
         return Listing(("name", "table", "definition"), rows)
 
+    def relations(self, mentions: Collection[Mention]) -> Sequence[Relation]:
+        names = {ascii_lower(mention.name) for mention in mentions}
+        internal = {name for name in names if name.startswith(self.internal_prefixes)}
+        owners = {name: found[1] for name in names if (found := _STORAGE_OF_VIRTUAL_TABLE.fullmatch(name))}
+        stored = self._session.fetch(_NAMED, json_text(list({*names, *owners.values()} - internal)))
+        virtual = {ascii_lower(name): _named(name) for _, name, sql in stored if _VIRTUAL.match(sql)}
+        columns = self.pragma("table_xinfo", [name for _, name, _ in stored])
+        relations = [
+            _relation(kind, name, sql, columns.get(name, []), virtual.get(owners.get(ascii_lower(name), "")))
+            for kind, name, sql in stored
+        ]
+        built_in = set(filter(_BUILT_IN_TABLES.fullmatch, names)) - {ascii_lower(name) for _, name, _ in stored}
+        return relations + [Relation(_named(name), is_system=True) for name in internal | built_in]
+
     def pragma(self, pragma: str, names: Sequence[str]) -> PragmaRows:
         """The `PRAGMA_COLUMNS` of one pragma, for as many of the names as can be read."""
         try:
@@ -155,6 +185,24 @@ class SQLiteCatalog(Catalog):
 
 def _named(name: str) -> TableName:
     return TableName("main", name)
+
+
+def _relation(kind: str, name: str, sql: str, rows: Sequence[Any], storage_of: TableName | None) -> Relation:
+    is_virtual, key = bool(_VIRTUAL.match(sql)), _primary_key(rows)
+    definition = read_table(sql if kind == "table" and not is_virtual else "")
+    columns = tuple(_column(row, definition, key) for row in rows if row[5] != _HIDDEN_COLUMN)
+    row_ids = {"rowid", "_rowid_", "oid"} - {ascii_lower(column.name) for column in columns}
+    has_row_id = kind == "table" and not re.search(r"\bWITHOUT\s+ROWID\b", sql.rpartition(")")[2], re.IGNORECASE)
+    # An integer primary key is the row's id under another name.
+    alias = next((DIALECT.quote(row[0]) for row in rows if key == (row[0],) and row[1].upper() == "INTEGER"), None)
+    return Relation(
+        _named(name),
+        columns,
+        tuple(Column(each, "INTEGER", generated=alias) for each in row_ids if has_row_id),
+        query=DIALECT.query_of_view(sql) if kind == "view" else None,
+        sources=module_arguments(sql) if is_virtual else (),
+        storage_of=storage_of,
+    )
 
 
 def _primary_key(columns: Sequence[Any]) -> tuple[str, ...]:

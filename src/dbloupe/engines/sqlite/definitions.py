@@ -60,6 +60,12 @@ def read_index(sql: str) -> tuple[list[str], str | None]:
     return [_text(key) for key in without_direction], _text(after_keys[1:]) if after_keys else None
 
 
+def module_arguments(sql: str) -> tuple[str, ...]:
+    """The words and quoted texts that a virtual table was made with. Any of them may be a table that it reads."""
+    tokens = (token for _, token in _inside_first_parenthesis(_tokens(sql)))
+    return tuple(_name(token) for token in tokens if token.lastgroup in {"word", "string", "quoted_name"})
+
+
 def _attach_comments(sql: str, tokens: Sequence[Token], items: list[list[Token]], definition: TableDefinition) -> None:
     """A comment belongs to the column on its line, or else to the column below it."""
     opening = _OPENING_COMMENT.match(sql)

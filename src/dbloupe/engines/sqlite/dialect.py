@@ -1,6 +1,17 @@
 """SQLite's tokens and its reading statements."""
 
-from dbloupe.engines.dialect import BACKTICKED, DOUBLE_QUOTED, NON_ASCII, SINGLE_QUOTED, Dialect, Form, Lexicon, words
+from dbloupe.engines.dialect import (
+    BACKTICKED,
+    DOUBLE_QUOTED,
+    NON_ASCII,
+    SINGLE_QUOTED,
+    Dialect,
+    Form,
+    Lexicon,
+    Protection,
+    Writing,
+    words,
+)
 from dbloupe.engines.sqlite.phrasebook import PHRASEBOOK
 
 _NAME_CHARACTER = rf"[A-Za-z0-9_${NON_ASCII}]"
@@ -20,6 +31,10 @@ _PRAGMAS_WITHOUT_ARGUMENT = words("""
     soft_heap_limit synchronous temp_store threads trusted_schema user_version wal_autocheckpoint writable_schema
 """)
 
+WRITING = Writing(
+    words("BIGINT BLOB BOOLEAN CHAR DATE DATETIME DECIMAL DOUBLE FLOAT INT INTEGER NUMERIC REAL TEXT VARCHAR")
+)
+
 DIALECT = Dialect(
     lexicon=Lexicon(
         # A byte-order mark is a space between tokens, and a letter within a name.
@@ -37,6 +52,8 @@ DIALECT = Dialect(
         },
     ),
     phrasebook=PHRASEBOOK,
+    protection=Protection("sqlite", always_recursive=True),
+    writing=WRITING,
     statements={
         "SELECT": Form.QUERY,
         "WITH": Form.WITH,

@@ -1,8 +1,12 @@
 """SQLite's own lock. A read-only open alone still lets ATTACH and VACUUM INTO create files."""
 
 import sqlite3
+from collections.abc import Callable
+from functools import partial
 
+from dbloupe.config.access import AccessRules
 from dbloupe.engines.sqlite.dialect import DIALECT
+from dbloupe.model.catalog import TableName
 
 # SQLite runs inside this process, so a query's memory is the server's. The heap limit covers all sessions together.
 MAX_VALUE_BYTES = 64_000_000
@@ -13,17 +17,34 @@ _WRITES = frozenset({sqlite3.SQLITE_INSERT, sqlite3.SQLITE_UPDATE, sqlite3.SQLIT
 _CODE_LOADERS = frozenset({"load_extension", "fts3_tokenizer"})
 # Opening a virtual table prepares writes to these, and never runs them. The read-only open stops any that does run.
 _PREPARED_BY_VIRTUAL_TABLES = ("sqlite_master", "_node", "_rowid", "_parent")
+# A rule such as *.name is not meant for these, which the catalogue is read through.
+_NOT_THE_USERS = ("sqlite_", "pragma_", "json_each", "json_tree")
 
 
-def lock_down(database: sqlite3.Connection) -> None:
+def lock_down(database: sqlite3.Connection, rules: Callable[[], AccessRules] = AccessRules) -> None:
     database.execute("PRAGMA query_only = ON")
+    confine(database)
+    database.set_authorizer(partial(_authorize, rules))
+
+
+def confine(database: sqlite3.Connection) -> None:
     database.execute(f"PRAGMA hard_heap_limit = {MAX_HEAP_BYTES}")
     database.setlimit(sqlite3.SQLITE_LIMIT_ATTACHED, 0)
     database.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, MAX_VALUE_BYTES)
-    database.set_authorizer(_authorize)
 
 
-def _authorize(action: int, first: str | None, second: str | None, *where: str | None) -> int:
+def authorize_rows(action: int, first: str | None, second: str | None, *_: object) -> int:
+    """For a writer. Every kind of DDL and of transaction control has an action of its own, and is denied."""
+    return sqlite3.SQLITE_OK if action in _WRITES else _authorize(AccessRules, action, first, second)
+
+
+def _authorize(rules: Callable[[], AccessRules], action: int, first: str | None, second: str | None, *_: object) -> int:
+    if action == sqlite3.SQLITE_READ and rules() and not str(first).startswith(_NOT_THE_USERS):
+        table = TableName("main", str(first))
+        if rules().hides_table(table):
+            return sqlite3.SQLITE_DENY
+        # To ignore a column is to read it as NULL.
+        return sqlite3.SQLITE_IGNORE if second and rules().protects_column(table, second) else sqlite3.SQLITE_OK
     if action == sqlite3.SQLITE_FUNCTION:
         allowed = second not in _CODE_LOADERS
     elif action == sqlite3.SQLITE_PRAGMA:

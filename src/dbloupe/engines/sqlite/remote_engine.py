@@ -3,8 +3,9 @@
 from importlib.resources import files
 
 from dbloupe.config.url import Url
-from dbloupe.engines.contract import Engine
+from dbloupe.engines.contract import Engine, Login
 from dbloupe.engines.sqlite.dialect import DIALECT
+from dbloupe.engines.writer import Writer
 from dbloupe.model.errors import SettingsError
 
 
@@ -16,6 +17,14 @@ class RemoteSQLite(Engine):
         # These services have no users, and a token in the user's place would not be kept secret.
         if (url.user and not url.password) or any("token" in option.lower() for option in url.options):
             raise SettingsError("give the token as a password: by password_env, or as :TOKEN@ before the URL's host")
+
+    def connect_writer(self, login: Login) -> Writer:
+        from dbloupe.engines.sqlite.remote_session import RemoteSession
+        from dbloupe.engines.sqlite.remote_writer import RemoteWriter
+
+        session = self.connect(login)
+        assert isinstance(session, RemoteSession)
+        return RemoteWriter(session)
 
     def guide(self) -> str:
         """The service's own page, and then SQLite's."""

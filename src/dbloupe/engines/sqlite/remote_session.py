@@ -2,7 +2,7 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any, TypeAlias
 
@@ -37,6 +37,10 @@ class RemoteSession(Session):
 
     @abstractmethod
     def _run(self, statement: Statement, *, is_pragma: bool = False) -> AbstractContextManager[Cursor]: ...
+
+    @abstractmethod
+    def all_or_nothing(self, statements: Sequence[Statement], *, keep: bool) -> list[Cursor]:
+        """For the writer alone. No lock applies."""
 
     @contextmanager
     def read(self, statement: Statement, enough_rows: int | None = None) -> Iterator[Cursor]:

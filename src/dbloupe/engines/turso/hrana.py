@@ -103,14 +103,31 @@ def rolled_back(statement: Statement) -> Request:
     """A batch that undoes what a virtual table may write from inside a read."""
     # Where callers share one connection, a BEGIN that failed means that the transaction is someone else's.
     begun = {"type": "ok", "step": 0}
-    own = {"sql": sql_of(statement), "args": [_encode(as_stored(value)) for value in statement.values]}
     return {
         "steps": [
             {"stmt": {"sql": "BEGIN"}},
-            {"stmt": own, "condition": begun},
+            {"stmt": _with_values(statement), "condition": begun},
             {"stmt": {"sql": "ROLLBACK"}, "condition": begun},
         ]
     }
+
+
+def transaction(statements: Sequence[Statement], *, keep: bool) -> Request:
+    """A batch goes on after a failure, so each step is made to depend on the one before."""
+    chain = [Statement.of("BEGIN IMMEDIATE"), *statements, *[Statement.of("COMMIT")] * keep]
+    steps: list[Request] = [{"stmt": _with_values(chain[0])}]
+    steps += [
+        {"stmt": _with_values(statement), "condition": {"type": "ok", "step": previous}}
+        for previous, statement in enumerate(chain[1:])
+    ]
+    begun: Request = {"type": "ok", "step": 0}
+    uncommitted = {"type": "not", "cond": {"type": "ok", "step": len(chain) - 1}}
+    condition = {"type": "and", "conds": [begun, uncommitted]} if keep else begun
+    return {"steps": [*steps, {"stmt": {"sql": "ROLLBACK"}, "condition": condition}]}
+
+
+def _with_values(statement: Statement) -> Request:
+    return {"sql": sql_of(statement), "args": [_encode(as_stored(value)) for value in statement.values]}
 
 
 def cursor_of(columns: Sequence[Column], rows: Iterable[Sequence[Value]]) -> Cursor:

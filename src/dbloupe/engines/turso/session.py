@@ -1,6 +1,6 @@
 """Statements on a Hrana server. Each gets a stream of its own, so that nothing lasts from one call to the next."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 
 from dbloupe.engines.contract import Login
@@ -32,6 +32,9 @@ class TursoSession(RemoteSession):
         self._version = 3
         super().__init__(HttpClient(address, login, read_rejection))
 
+    def all_or_nothing(self, statements: Sequence[Statement], *, keep: bool) -> list[Cursor]:
+        return self._results(hrana.transaction(statements, keep=keep), len(statements) + keep)[: len(statements)]
+
     def _greet(self) -> None:
         try:
             self._whole(Statement.of("SELECT 1"))
@@ -54,12 +57,16 @@ class TursoSession(RemoteSession):
         return nullcontext(self._whole(statement)) if is_pragma or self._version == 2 else self._streamed(statement)
 
     def _whole(self, statement: Statement) -> Cursor:
-        batch = self._ask({"type": "batch", "batch": hrana.rolled_back(statement)})
-        for failure in filter(None, batch.step_errors[: hrana.OWN_STEP + 1]):
+        return self._results(hrana.rolled_back(statement), 1)[0]
+
+    def _results(self, steps: hrana.Request, count: int) -> list[Cursor]:
+        """Of the `count` steps after the BEGIN."""
+        batch, end = self._ask({"type": "batch", "batch": steps}), hrana.OWN_STEP + count
+        for failure in filter(None, batch.step_errors[:end]):
             raise error_from_failure(failure)
-        if len(batch.step_results) <= hrana.OWN_STEP or not (result := batch.step_results[hrana.OWN_STEP]):
+        if len(results := list(filter(None, batch.step_results[hrana.OWN_STEP : end]))) < count:
             raise malformed("the statement has neither a result nor an error")
-        return hrana.cursor_of(result.cols, result.rows)
+        return [hrana.cursor_of(result.cols, result.rows) for result in results]
 
     @contextmanager
     def _streamed(self, statement: Statement) -> Iterator[Cursor]:

@@ -1,0 +1,36 @@
+"""One write to CUBRID."""
+
+from contextlib import ExitStack
+
+from pycubrid.constants import CUBRIDStatementType as Kind
+
+from dbloupe.engines.cubrid.literals import with_literals
+from dbloupe.engines.cubrid.session import CUBRIDSession
+from dbloupe.engines.writer import TransactionWriter
+from dbloupe.model.statement import Statement
+
+
+class CUBRIDWriter(TransactionWriter):
+    def __init__(self, session: CUBRIDSession) -> None:
+        self._session = session
+        self._ending = ExitStack()
+        self._ending.callback(session.close)
+        self._ending.enter_context(session.transaction())
+
+    def run(self, statement: Statement) -> int:
+        self._session.deadline = self.deadline
+        return self._session.change(with_literals(statement), (Kind.INSERT, Kind.UPDATE, Kind.DELETE))
+
+    def commit(self) -> None:
+        self._session.commit()
+
+    def define(self, sql: str) -> None:
+        self._session.deadline = self.deadline
+        self._session.change(sql, (Kind.CREATE_CLASS,))
+        self.commit()
+
+    def cancel(self) -> None:
+        self._session.cancel()
+
+    def close(self) -> None:
+        self._ending.close()

@@ -1,0 +1,108 @@
+"""Hide and mask rules, applied to one call's statements and to what the database says about them."""
+
+import re
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import replace
+
+from dbloupe.engines import Dialect
+from dbloupe.guard.placeholders import placeholders
+from dbloupe.guard.protection.cover import Cover
+from dbloupe.guard.protection.covers import Covers
+from dbloupe.guard.protection.doors import check_command, check_doors
+from dbloupe.guard.protection.names import Names
+from dbloupe.guard.protection.rewriting import Rewritten, rewrite
+from dbloupe.guard.refusal import refusal
+from dbloupe.guard.single import single_statement
+from dbloupe.guard.tokens import Tokens
+from dbloupe.model.errors import ErrorKind, LoupeError
+from dbloupe.model.results import Plan
+
+_HIDDEN = "hidden"
+_WRONG_NAME = frozenset({ErrorKind.UNKNOWN_TABLE, ErrorKind.UNKNOWN_COLUMN})
+# What a failed write broke. The database's own words may quote any column of the row, or name a hidden table.
+_CAUSES = {
+    r"foreign key": "it breaks a foreign key",
+    r"unique|duplicate": "it repeats a value that must be unique",
+    r"not.null|cannot be null|default value": "it leaves out a value that is required",
+    r"constraint": "it breaks a check constraint",
+}
+
+
+class Shielded:
+    """One statement, as it may be sent."""
+
+    def __init__(self, sql: str, rewritten: Rewritten) -> None:
+        self.sql = rewritten.edits.applied_to(sql)
+        self.is_edited = bool(rewritten.edits)
+        self.absent_names = rewritten.edits.absent
+        self.unparsed = rewritten.unparsed
+        self.restore = rewritten.edits.undone_in
+        self._covers = [table for cover in rewritten.covers for table in cover.with_all_beneath()]
+
+    @classmethod
+    def read(
+        cls, sql: str, params: Mapping[str, object], dialect: Dialect, covers: Covers, start: int | None
+    ) -> "Shielded":
+        """`start` is the token at which the query begins, after any EXPLAIN; None for a statement that is no query."""
+        names = _names(sql, params, dialect, start or 0)
+        if start is None:
+            check_command(names, covers)
+        check_doors(names, covers)
+        return cls(sql, rewrite(names, covers, writes=False))
+
+    @classmethod
+    def write(cls, sql: str, params: Mapping[str, object], dialect: Dialect, covers: Covers) -> "Shielded":
+        check_doors(names := _names(sql, params, dialect, 0), covers)
+        rewritten = rewrite(names, covers, writes=True)
+        if rewritten.unparsed:
+            raise rewritten.unparsed
+        return cls(sql, rewritten)
+
+    @property
+    def is_untouched(self) -> bool:
+        return all(cover.is_untouched for cover in self._covers)
+
+    def check_plan_may_show(self) -> None:
+        if any(cover.has_telling_partitions for cover in self._covers):
+            raise refusal("the plan", "would show how the rows are partitioned by a column that is withheld")
+
+    def plan(self, plan: Plan) -> Plan:
+        """An index is often named after its column."""
+        hidden = _names_within_words(name for cover in self._covers for name in _hidden_columns(cover))
+
+        def clean(text: str) -> str:
+            return hidden.sub(_HIDDEN, self.restore(text))
+
+        steps = [
+            replace(each, name=clean(each.name), condition=each.condition and clean(each.condition))
+            for each in plan.steps
+        ]
+        return Plan(clean(plan.text), steps)
+
+    def clean(self, error: LoupeError) -> None:
+        """An engine's hints and further lines offer names from the whole catalogue."""
+        error.message = self.restore(error.message).partition("\n")[0]
+        error.suggestion = None if error.kind in _WRONG_NAME else error.suggestion and self.restore(error.suggestion)
+
+
+def withhold_cause(error: LoupeError) -> None:
+    if error.kind not in {ErrorKind.QUERY_FAILED, ErrorKind.PERMISSION}:
+        return
+    cause = next((cause for sign, cause in _CAUSES.items() if re.search(sign, error.message, re.IGNORECASE)), None)
+    error.message = f"the database rejected the write: {cause or 'its own words may hold data that is withheld'}"
+    error.suggestion = None
+
+
+def _names(sql: str, params: Mapping[str, object], dialect: Dialect, start: int) -> Names:
+    tokens = Tokens(single_statement(sql, dialect)[0].all[start:])
+    return Names(tokens, dialect, placeholders(tokens.all, params))
+
+
+def _hidden_columns(cover: Cover) -> Collection[str]:
+    columns = zip(cover.relation.columns, cover.column_names, strict=True)
+    return [column.name for column, loose in columns if loose in cover.hidden]
+
+
+def _names_within_words(names: Iterable[str]) -> re.Pattern[str]:
+    alternatives = "|".join(map(re.escape, names)) or "(?!)"
+    return re.compile(rf"(?<![^\W_])(?:{alternatives})(?![^\W_])", re.IGNORECASE)

@@ -1,0 +1,69 @@
+"""CREATE statements, put together from checked parts. No text of the caller's enters one as it came."""
+
+import re
+from collections.abc import Sequence
+
+from dbloupe.engines import Dialect, Writing
+from dbloupe.model.catalog import Column
+from dbloupe.model.definition import NewColumn
+from dbloupe.model.errors import ErrorKind, LoupeError, did_you_mean
+from dbloupe.model.kinds import Kind, kind_of
+
+# What every engine keeps whole.
+_LONGEST_NAME_BYTES = 63
+_NAME = re.compile(r"[^\W\d]\w*")
+_TYPE = re.compile(r"([A-Z][A-Z0-9_]*(?: [A-Z]+)*) ?(\( ?[0-9]{1,9} ?(?:, ?[0-9]{1,4} ?)?\))?")
+_NUMBER = re.compile(r"-?[0-9]{1,40}(?:\.[0-9]{1,40})?(?:[eE][+-]?[0-9]{1,3})?")
+# Engines differ on whether a backslash escapes.
+_PLAIN_TEXT = re.compile(r"[^\\\x00-\x1f\ud800-\udfff]{0,1000}")
+
+
+def new_name(text: str, dialect: Dialect) -> str:
+    """As the database will store it, which is as if it had been written without quotes."""
+    if not _NAME.fullmatch(text) or len(text.encode()) > _LONGEST_NAME_BYTES:
+        advice = (
+            f"A name has letters, digits and _, begins with no digit, and takes {_LONGEST_NAME_BYTES} bytes at most."
+        )
+        raise _invalid(f"{text[:80]!r} cannot be a name", advice)
+    return dialect.lexicon.fold(text)
+
+
+def create_table_sql(table: str, columns: Sequence[NewColumn], dialect: Dialect) -> str:
+    """`table` is already spelt for SQL."""
+    assert dialect.writing
+    names = [dialect.quote(new_name(column.name, dialect)) for column in columns]
+    if len({name.casefold() for name in names}) < len(names):
+        raise _invalid("two columns have the same name")
+    parts = [f"{name} {_definition(column, dialect.writing)}" for name, column in zip(names, columns, strict=True)]
+    if key := [name for name, column in zip(names, columns, strict=True) if column.primary_key]:
+        parts.append(f"PRIMARY KEY ({', '.join(key)})")
+    return f"CREATE TABLE {table} ({', '.join(parts)})"
+
+
+def _definition(column: NewColumn, writing: Writing) -> str:
+    found = _TYPE.fullmatch(" ".join(column.type.upper().split()))
+    if not found or found[1] not in writing.column_types:
+        known = sorted(writing.column_types)
+        advice = did_you_mean(column.type, known) or f"The types are: {', '.join(known)}."
+        raise _invalid(f"{column.type[:80]!r} is not a type that a new column can have", advice)
+    parts = [found[1] + (found[2] or "").replace(" ", "")]
+    if column.default is not None:
+        parts.append(writing.default_clause.format(_default(column, writing)))
+    return " ".join(parts + ["NOT NULL"] * (column.not_null or column.primary_key) + ["UNIQUE"] * column.unique)
+
+
+def _default(column: NewColumn, writing: Writing) -> str:
+    text, kind = str(column.default), kind_of(Column(column.name, column.type))
+    if text.upper() in writing.computed_defaults or (kind is Kind.BOOLEAN and text.upper() in {"TRUE", "FALSE"}):
+        return text.upper()
+    if kind in {Kind.INTEGER, Kind.NUMBER, Kind.BOOLEAN}:
+        if not _NUMBER.fullmatch(text):
+            raise _invalid(f"the default of {column.name} is not a value of its type")
+        return text
+    if not _PLAIN_TEXT.fullmatch(text):
+        raise _invalid(f"the default of {column.name} is too long, or holds a backslash or a control character")
+    return "'" + text.replace("'", "''") + "'"
+
+
+def _invalid(message: str, suggestion: str | None = None) -> LoupeError:
+    return LoupeError(ErrorKind.INVALID_ARGUMENT, message, suggestion)

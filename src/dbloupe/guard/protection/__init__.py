@@ -1,0 +1,1 @@
+"""Hide and mask rules, held to in every statement."""

@@ -1,0 +1,12 @@
+"""A table that is to be made, as the caller describes it."""
+
+from msgspec import Struct
+
+
+class NewColumn(Struct, frozen=True):
+    name: str
+    type: str
+    primary_key: bool = False
+    not_null: bool = False
+    unique: bool = False
+    default: str | None = None

@@ -1,0 +1,107 @@
+"""The promises that every engine keeps when it may write. Each test leaves the library as it found it."""
+
+import pytest
+
+from dbloupe.config.url import parse_url
+from dbloupe.engines import engine_for
+from dbloupe.guard.write import CheckedWrite
+from dbloupe.model.statement import Statement
+from tests.support.settings import config
+
+NOT_ONE_WRITE = [
+    "DROP TABLE loans",
+    "SELECT id FROM loans",
+    "DELETE FROM loans WHERE id = 1; DELETE FROM books WHERE number = 2",
+    "COMMIT",
+]
+BORN = "SELECT id, born FROM authors ORDER BY id"
+AS_FOUND = [[1, 1961], [2, None], [3, 1980]]
+
+
+class Writes:
+    @pytest.fixture
+    def writer(self, serve, subject, tmp_path):
+        return lambda **limits: serve(
+            config(tmp_path, library={"url": subject.url, "write": True, "create": True, **limits})
+        )
+
+    def test_a_write_is_committed_and_counted(self, writer, subject):
+        assistant = writer()
+
+        def execute(sql, **params):
+            reply = assistant.call("execute", sql=sql, params=params)
+            subject.note_change(sql)
+            return reply
+
+        hostile = "x'); DROP TABLE loans; -- \\"
+        inserted = execute("/* new */ INSERT INTO authors (id, name) VALUES (:id, :name);", id=7, name=hostile)
+        assert inserted == {"affected_rows": 1, "committed": True}
+        assert assistant.rows("SELECT name FROM authors WHERE id = 7") == [[hostile]]
+        assert execute("UPDATE authors SET born = born WHERE id > 2")["affected_rows"] == 2
+        assert execute("DELETE FROM authors WHERE id = 8")["affected_rows"] == 0
+        assert execute("DELETE FROM authors WHERE id = 7")["affected_rows"] == 1
+        assert assistant.rows(BORN) == AS_FOUND
+
+    def test_a_dry_run_counts_and_keeps_nothing(self, writer, subject):
+        assistant, sql = writer(), "UPDATE authors SET born = 0 WHERE id < 3"
+        if engine_for(parse_url(subject.url)).capabilities.has_dry_run:
+            assert assistant.call("execute", sql=sql, dry_run=True) == {"affected_rows": 2, "committed": False}
+        else:
+            assert assistant.error("execute", sql=sql, dry_run=True)["error"] == "refused"
+        assert assistant.rows(BORN) == AS_FOUND
+
+    def test_a_write_past_the_limit_keeps_nothing(self, writer):
+        assistant = writer(max_affected_rows=2)
+        error = assistant.error("execute", sql="UPDATE authors SET born = 0 WHERE id > 0")
+        assert (error["error"], "max_affected_rows" in error["message"]) == ("refused", True)
+        assert assistant.rows(BORN) == AS_FOUND
+
+    def test_only_one_insert_update_or_delete_runs_and_only_through_execute(self, writer):
+        assistant = writer()
+        assert {assistant.error("execute", sql=sql)["error"] for sql in NOT_ONE_WRITE} == {"refused"}
+        assert assistant.error("query", sql="DELETE FROM loans WHERE id = 1")["error"] == "refused"
+        assert assistant.rows("SELECT id FROM loans") == [[1]]
+
+    @pytest.mark.parametrize("sql", ["DROP TABLE loans", "CREATE TABLE newcomer (word VARCHAR(9) PRIMARY KEY)"])
+    def test_the_writer_takes_no_ddl_without_the_guard(self, writer, monkeypatch, sql):
+        def wave_through(sql, params, dialect):
+            return CheckedWrite(Statement.of(sql), "INSERT", False, frozenset(), frozenset(), 0, sql)
+
+        monkeypatch.setattr("dbloupe.gate.writing.check_write", wave_through)
+        assistant = writer()
+        assert assistant.error("execute", sql=sql)["error"] == "refused"
+        assert assistant.rows("SELECT id FROM loans") == [[1]]
+
+    def test_rows_are_inserted_all_or_none(self, writer, subject):
+        assistant, count = writer(), "SELECT count(*) FROM authors"
+        rows = [{"id": number, "NAME": f"{number}'s ? :name"} for number in range(10, 10 + subject.rows_inserted)]
+        failure = assistant.error("insert_rows", table="authors", rows=[*rows, {"id": 1, "name": "Again", "born": 1}])
+        assert (failure["error"], "kept_rows" in failure) == ("query_failed", False)
+        assert assistant.rows(count) == [[3]]
+        subject.note_change("nothing")
+        try:
+            assert assistant.call("insert_rows", table="authors", rows=rows)["affected_rows"] == len(rows)
+            assert assistant.rows(count) == [[3 + len(rows)]]
+            assert assistant.rows("SELECT name, born FROM authors WHERE id = 11") == [["11's ? :name", None]]
+        finally:
+            subject.run("DELETE FROM authors WHERE id >= 10")
+
+    def test_a_table_is_made_from_its_definition(self, writer, subject):
+        assistant = writer()
+        columns = [
+            {"name": "id", "type": "integer", "primary_key": True},
+            {"name": "order", "type": "varchar (40)", "not_null": True, "default": "it's'); --"},
+            {"name": "day", "type": "DATE"},
+            {"name": "n", "type": "INTEGER", "default": -5},
+        ]
+        assert assistant.call("create_table", name="newcomer", columns=columns)["created"]
+        subject.note_change("newcomer")
+        try:
+            assert (
+                assistant.call("create_table", name="NEWCOMER", columns=columns, if_not_exists=True)["created"] is False
+            )
+            assert "already exists" in assistant.error("create_table", name="newcomer", columns=columns)["message"]
+            assistant.call("insert_rows", table="newcomer", rows=[{"id": 1, "day": "2026-03-15"}])
+            assert assistant.rows("SELECT * FROM newcomer") == [[1, "it's'); --", "2026-03-15", -5]]
+        finally:
+            subject.run("DROP TABLE newcomer")
