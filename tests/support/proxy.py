@@ -17,6 +17,8 @@ class Proxy:
         self._silenced = set()
         self.port = self._listener.getsockname()[1]
         self.accepted = 0
+        # Once the client has sent these bytes, the server gets them and the client gets a disconnect.
+        self.cut_after = None
 
     def __enter__(self):
         threading.Thread(target=self._accept, daemon=True).start()
@@ -51,6 +53,11 @@ class Proxy:
             while data := source.recv(65536):
                 if source in self._silenced:
                     continue
+                if self.cut_after and self.cut_after in data:
+                    self._silenced.add(destination)
+                    destination.sendall(data)
+                    source.shutdown(socket.SHUT_RDWR)
+                    return
                 if self._lag:
                     destination.sendall(data[:-1])
                     time.sleep(self._lag)

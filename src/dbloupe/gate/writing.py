@@ -1,6 +1,6 @@
 """All that a tool may change in a database during one call."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from itertools import islice
@@ -18,7 +18,7 @@ from dbloupe.model.change import Change, Stake
 from dbloupe.model.deadline import Deadline
 from dbloupe.model.definition import NewColumn
 from dbloupe.model.errors import ErrorKind, LoupeError
-from dbloupe.model.statement import Mention
+from dbloupe.model.statement import Mention, StoredCode
 
 _SMALLER_STEPS = "Change fewer rows in a call. The owner can raise max_affected_rows."
 
@@ -109,8 +109,14 @@ class WritingVisit(Visit):
         if covers := self._covers():
             shielded = Shielded.write(sql, params, dialect, covers)
             checked = check_write(shielded.sql, params, dialect)
-        check_called_code(checked.mentions, dialect, self._session().stored_code)
+        check_called_code(checked.mentions, dialect, self._code_and_views)
         return checked, shielded
+
+    def _code_and_views(self, mentions: Collection[Mention]) -> Iterator[StoredCode]:
+        """An engine may leave the functions in a view to its read-only transaction, which a write does not have."""
+        yield from self._session().stored_code(mentions)
+        for each in self._session().catalog.relations(mentions) if self.dialect.protection and mentions else ():
+            yield StoredCode(each.name.name, body=each.query, is_view=True)
 
     def _forecast(self, checked: CheckedWrite, params: Mapping[str, object]) -> int:
         if isinstance(checked.forecast, int):

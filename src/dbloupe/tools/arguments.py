@@ -70,8 +70,8 @@ class Argument:
 
     def _unwrap(self, given: object) -> object:
         """Clients and shells send lists and objects as text, and some send the string "123" as a number."""
-        if self.type == "string" and type(given) in {int, float}:
-            return str(given)
+        if self.type == "string" and type(given) in {int, float, bool}:
+            return str(given).lower()
         if self.type == "array" and self.fields is None and isinstance(given, list):
             return [str(item) if type(item) in {int, float} else item for item in given]
         if not isinstance(given, str) or self.type not in {"array", "object"}:

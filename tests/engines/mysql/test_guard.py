@@ -210,3 +210,8 @@ def test_the_lexer_agrees_with_the_server_on_where_a_statement_ends(database):
             return min(2, sum(map(bool, results)))
 
         hold_lexer_to_engine(DIALECT, forms, statements, seed=2, cases=5000)
+
+
+def test_a_view_named_with_a_leading_dot_is_looked_into_too(serve, mariadb):
+    database = mariadb.new_database("CREATE VIEW locking AS SELECT GET_LOCK('x', 0) AS taken")
+    assert serve(database.url).error("query", sql="SELECT * FROM .locking")["error"] == "refused"

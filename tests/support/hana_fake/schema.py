@@ -104,7 +104,8 @@ class Schema:
         kind = DUCKDB_TYPES[row["DATA_TYPE_NAME"]]
         if kind == "DECIMAL":
             kind += "(38, 6)" if row["SCALE"] is None else f"({row['LENGTH']}, {row['SCALE']})"
-        default = to_duckdb(["DEFAULT", after(item, "DEFAULT")[0]], schema, self._user) if "DEFAULT" in item else ""
+        value = after(item, "DEFAULT")[: 2 if after(item, "DEFAULT", "-") else 1]
+        default = to_duckdb(["DEFAULT", *value], schema, self._user) if "DEFAULT" in item else ""
         return f"{duckdb_name(row['COLUMN_NAME'])} {kind} {default}" + " NOT NULL" * (row["IS_NULLABLE"] == "FALSE")
 
     def _add_constraint(self, schema, table, item):
