@@ -5,7 +5,7 @@ import string
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from enum import Enum, auto
-from functools import cached_property
+from functools import cached_property  # noqa: TID251 (it only compiles a pattern)
 
 from dbloupe.engines.phrasebook import Phrasebook
 from dbloupe.model.catalog import Column, TableName

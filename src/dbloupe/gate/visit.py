@@ -3,7 +3,6 @@
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 from dbloupe.config.access import AccessRules
 from dbloupe.config.limits import Limits
@@ -44,6 +43,7 @@ class Visit:
         self._terms = terms
         self._deadline = deadline
         self._listed: dict[str | None, Sequence[Table]] = {}
+        self._known_catalog: Catalog | None = None
         self._known_covers: Covers | None = None
         self.dialect = terms.dialect
         self.capabilities = terms.capabilities
@@ -156,10 +156,12 @@ class Visit:
         self._terms.rule_check.run_once(session.catalog)
         return session
 
-    @cached_property
+    @property
     def _catalog(self) -> Catalog:
-        catalog, rules = self._session().catalog, self._terms.rules
-        return ShieldedCatalog(catalog, rules, self.dialect) if rules else catalog
+        if not self._known_catalog:
+            catalog, rules = self._session().catalog, self._terms.rules
+            self._known_catalog = ShieldedCatalog(catalog, rules, self.dialect) if rules else catalog
+        return self._known_catalog
 
     def _covers(self) -> Covers | None:
         if self._terms.rules and not self._known_covers:

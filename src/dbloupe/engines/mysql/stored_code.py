@@ -5,7 +5,7 @@ A read-only session stops their writes to tables, but lets them take locks, writ
 
 from collections.abc import Collection, Iterator
 from dataclasses import replace
-from functools import cached_property
+from functools import cache
 
 from dbloupe.engines.contract import Session
 from dbloupe.engines.dialect import words
@@ -35,6 +35,7 @@ class StoredCodeFinder:
     def __init__(self, session: Session, server: Server) -> None:
         self._fetch = session.fetch
         self._database = server.database
+        self._loadable_query = cache(self._find_loadable_query)
 
     def behind(self, mentions: Collection[Mention]) -> Iterator[StoredCode]:
         mentions = [mention for mention in mentions if can_be_stored(mention.name)]
@@ -53,8 +54,8 @@ class StoredCodeFinder:
     def _not_stored(self, calls: Collection[Mention]) -> Iterator[StoredCode]:
         if any(call.name.lower() == "last_insert_id" and call.arguments and not call.qualifier for call in calls):
             yield StoredCode("LAST_INSERT_ID with an argument", "sets a value that later calls would see")
-        if calls and self._loadable_query:
-            loadable = {name.lower() for (name,) in self._fetch(self._loadable_query)} - _HARMLESS_LOADABLE
+        if calls and (query := self._loadable_query()):
+            loadable = {name.lower() for (name,) in self._fetch(query)} - _HARMLESS_LOADABLE
             for name in loadable & {call.name.lower() for call in calls}:
                 yield StoredCode(name, "is a loadable function, which may act beyond the read-only session")
 
@@ -63,8 +64,7 @@ class StoredCodeFinder:
         [(_, sql_mode, text, *_)] = self._fetch(f"SHOW CREATE {kind} {DIALECT.quote(schema)}.{DIALECT.quote(name)}")
         return inspect(schema, name, text + ";" if text else "", sql_mode.split(","))
 
-    @cached_property
-    def _loadable_query(self) -> str | None:
+    def _find_loadable_query(self) -> str | None:
         """None for an account that may read neither list."""
         for query in _LOADABLE:
             try:
