@@ -35,6 +35,7 @@ def test_a_record_has_the_shape_of_the_call(audited, tmp_path):
     assert (len(record.pop("id")), record.pop("time")[-6:], record.pop("duration_ms") >= 0) == (32, "+00:00", True)
     assert record == {
         "caller": "local",
+        "tenant": None,
         "tool": "query",
         "connection": "shop",
         "status": "ok",

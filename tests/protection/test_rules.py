@@ -74,7 +74,7 @@ def test_a_diagnosis_leaves_out_the_sql_of_other_sessions(serve, postgres, tmp_p
 
 
 def test_sqlites_authorizer_holds_without_the_projection(protected, monkeypatch):
-    monkeypatch.setattr("dbloupe.gate.visit.Visit._covers", lambda visit: None)
+    monkeypatch.setattr("dbloupe.gate.visit.Visit._walls", lambda visit: None)
     assistant = protected("sqlite", shop())
     assert assistant.rows("SELECT name, email, pin FROM users WHERE id = 1") == [["Ann", None, None]]
     assert assistant.rows("SELECT max(loud) FROM shouting") == [[None]]

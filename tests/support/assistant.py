@@ -11,9 +11,9 @@ from mcp import Client, StdioServerParameters, stdio_client
 
 from dbloupe.cli.databases import chosen_settings
 from dbloupe.cli.main import parse_command_line
-from dbloupe.gate.connection import Connections
-from dbloupe.server.app import build_server
-from dbloupe.tools.toolbox import Toolbox
+from dbloupe.gate.connections import Connections
+from dbloupe.server.app import local_server
+from dbloupe.tools.toolboxes import local_toolbox
 
 DBLOUPE = [sys.executable, "-m", "dbloupe"]
 
@@ -67,7 +67,7 @@ def in_process(*arguments, **client_options):
     @asynccontextmanager
     async def connected(settings):
         async with Connections(settings) as connections:
-            server = build_server(Toolbox(connections))
+            server = local_server(local_toolbox(connections))
             # The handshake era is the one in which an in-memory client still speaks JSON-RPC.
             async with Client(server, **{"mode": "legacy", **client_options}) as client:
                 yield client

@@ -6,9 +6,9 @@ import sys
 from collections.abc import Mapping
 
 from dbloupe.cli.databases import add_database_flags, chosen_settings
-from dbloupe.gate.connection import Connections
+from dbloupe.gate.connections import Connections
 from dbloupe.tools.reply import Reply
-from dbloupe.tools.toolbox import Toolbox
+from dbloupe.tools.toolboxes import local_toolbox
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -42,4 +42,4 @@ def run(options: argparse.Namespace) -> int:
 
 async def _call(connections: Connections, tool: str, arguments: Mapping[str, str]) -> Reply:
     async with connections:
-        return await Toolbox(connections).call(tool, arguments)
+        return await local_toolbox(connections).call(tool, arguments)

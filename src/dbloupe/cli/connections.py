@@ -12,7 +12,7 @@ from dbloupe.config.redaction import keep_secret, redact
 from dbloupe.config.settings import Settings
 from dbloupe.config.store import SavedConnection, read_store
 from dbloupe.config.system_keyring import KeyringError, check_keyring
-from dbloupe.gate.connection import Connections
+from dbloupe.gate.connections import Connections
 from dbloupe.model.errors import SettingsError
 
 HAS_SUBCOMMANDS = True

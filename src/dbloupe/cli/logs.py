@@ -1,8 +1,10 @@
 """Logging to stderr, with secrets struck out."""
 
+import json
 import logging
 import sys
 import threading
+from datetime import UTC, datetime
 from types import TracebackType
 
 from dbloupe.config.redaction import redact
@@ -11,6 +13,21 @@ from dbloupe.config.redaction import redact
 class _RedactingFormatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         return redact(super().format(record))
+
+
+class _JsonFormatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        when = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds")
+        message = redact(super().format(record))
+        return json.dumps({"time": when, "level": record.levelname.lower(), "logger": record.name, "message": message})
+
+
+def log_as_json() -> None:
+    """One object to a line, for a server whose log a program collects."""
+    for handler in logging.getLogger().handlers:
+        handler.setFormatter(_JsonFormatter())
+    logging.getLogger("dbloupe").setLevel(logging.INFO)
+    logging.captureWarnings(True)
 
 
 def log_to_stderr() -> None:

@@ -1,23 +1,40 @@
-"""Serve databases to an MCP client, over stdin and stdout."""
+"""Serve databases to an MCP client, over stdin and stdout or over HTTP."""
 
 import argparse
 import asyncio
 
 from dbloupe.cli.databases import add_database_flags, chosen_settings
-from dbloupe.gate.connection import Connections
-from dbloupe.tools.toolbox import Toolbox
+from dbloupe.cli.logs import log_as_json
+from dbloupe.gate.connections import Connections
+from dbloupe.model.errors import SettingsError
+from dbloupe.tools.toolboxes import local_toolbox
+
+_HOST, _PORT = "127.0.0.1", 8000
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("databases", nargs="*", metavar="[NAME=]URL", help="a URL or a file's path (or DBLOUPE_URL)")
+    parser.add_argument("--http", action="store_true", help="serve streamable HTTP at /mcp, in place of stdio")
+    parser.add_argument("--host", help=f"the address to listen on (default {_HOST}); any other needs [auth]")
+    parser.add_argument("--port", type=int, help=f"the port to listen on (default {_PORT})")
     add_database_flags(parser)
 
 
 def run(options: argparse.Namespace) -> int:
+    if options.http:
+        log_as_json()
+    elif options.host or options.port is not None:
+        raise SettingsError("--host and --port need --http")
+    # The SDK is imported last: it takes a second to load, which --help and a bad URL should not wait for.
     with chosen_settings(options, options.databases) as settings:
-        toolbox = Toolbox(Connections(settings))
-        # The SDK takes a second to load, which --help and a bad URL should not wait for.
-        from dbloupe.server.stdio import serve_stdio
+        connections = Connections(settings)
+        if options.http:
+            from dbloupe.server.http.listener import serve_http
 
-        asyncio.run(serve_stdio(toolbox))
+            asyncio.run(serve_http(connections, options.host or _HOST, _PORT if options.port is None else options.port))
+        else:
+            toolbox = local_toolbox(connections)
+            from dbloupe.server.stdio import serve_stdio
+
+            asyncio.run(serve_stdio(toolbox))
     return 0

@@ -57,6 +57,13 @@ class AccessRules:
             tuple(Rule.read("mask_columns", text, "table.column") for text in mask_columns),
         )
 
+    def __or__(self, other: "AccessRules") -> "AccessRules":
+        return AccessRules(
+            self.hide_tables + other.hide_tables,
+            self.hide_columns + other.hide_columns,
+            self.mask_columns + other.mask_columns,
+        )
+
     def __bool__(self) -> bool:
         return self.hide_names or bool(self.mask_columns)
 

@@ -41,9 +41,11 @@ def read_keys(table: Mapping[str, object], shape: type[K], path: KeyPath, beside
 
 def _read_field(value: object, kind: Any, path: KeyPath) -> Any:
     """Tables within a table get the same care for their keys."""
-    inner = get_args(kind)[-1] if get_origin(kind) is dict else None
-    if not (isinstance(inner, type) and issubclass(inner, Keys)):
+    inner = next((each for each in (kind, *get_args(kind)) if Keys in getattr(each, "__mro__", ())), None)
+    if not inner:
         return read_value(value, kind, path)
+    if get_origin(kind) is not dict:
+        return read_keys(read_value(value, _Table, path), inner, path)
     tables = read_value(value, _Table, path).items()
     return {name: read_keys(read_value(each, _Table, (*path, name)), inner, (*path, name)) for name, each in tables}
 

@@ -11,8 +11,10 @@ from typing import Annotated, Literal
 from msgspec import Meta
 
 from dbloupe.config.access import AccessRules
+from dbloupe.config.forms import Switch, Text, Texts, Variable
 from dbloupe.config.keys import Keys
 from dbloupe.config.limits import Limits
+from dbloupe.config.team import AuthOptions, HttpOptions, Role
 from dbloupe.config.url import SECRET_NAME, Url, parse_url
 from dbloupe.model.errors import SettingsError, did_you_mean
 
@@ -20,8 +22,6 @@ from dbloupe.model.errors import SettingsError, did_you_mean
 _NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,62}")
 ALL, ACTIVE = "all", "active"
 
-_Text = Annotated[str, Meta(description="text, in quotes")]
-_Variable = Annotated[str, Meta(pattern=r"\A[A-Za-z_]\w*\Z", description="the name of an environment variable")]
 _Command = Annotated[str | tuple[str, ...], Meta(description='a command, as "program argument" or a list of words')]
 _Notes = Annotated[dict[str, str], Meta(description='texts by name, as in { "orders.status" = "3 means refunded" }')]
 # ssh hands the name to a shell in ProxyJump and ProxyCommand, and would take one with a leading dash for an option.
@@ -32,8 +32,6 @@ _SshHost = Annotated[
         description="a host as ssh knows it: an alias, user@host or ssh://user@host:port",
     ),
 ]
-_Switch = Annotated[bool, Meta(description="true or false, without quotes")]
-_Texts = Annotated[tuple[str, ...], Meta(description='a list of texts, as in ["one", "two"]')]
 _Path = Annotated[
     str, Meta(pattern=r"\A[^\x00-\x1f]+\Z", description="a path, in 'single quotes' if it has backslashes")
 ]
@@ -43,41 +41,50 @@ _Types = Annotated[
     dict[str, Literal["string", "integer", "number", "boolean", "array"]],
     Meta(description='types by name, as in { id = "integer" }: string, integer, number, boolean or array'),
 ]
+_ByTenant = Annotated[
+    str,
+    Meta(pattern=r"\A[\w-]*\{tenant\}[\w-]*\Z", description='a name with {tenant} in it, as in "t_{tenant}"'),
+]
 # What clients accept for a tool.
 _TOOL_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_-]{0,63}")
 
 
 class SavedQuery(Keys, frozen=True):
-    sql: _Text
-    description: _Text = ""
+    sql: Text
+    description: Text = ""
     params: _Types = {}  # noqa: RUF012 (msgspec copies it)
 
 
 class ServerOptions(Keys, frozen=True):
     """The keys at the top of the settings file, besides `limits` and `connections`. A new key is a new field."""
 
-    search_model: _Text = ""
+    search_model: Text = ""
     audit: _Audit = None
     # None offers all that apply.
     tools: Annotated[tuple[str, ...] | None, Meta(description="a list of tools' names")] = None
     export_dir: _Path = ""
-    save_connections: _Switch = False
+    save_connections: Switch = False
+    http: HttpOptions = HttpOptions()
+    auth: AuthOptions | None = None
+    roles: dict[str, Role] = {}  # noqa: RUF012 (msgspec copies it)
 
 
 class ConnectionOptions(Keys, frozen=True):
     """The keys of one connection, besides `url` and the limits. A new key is a new field."""
 
-    description: _Text = ""
-    password_env: _Variable = ""
+    description: Text = ""
+    password_env: Variable = ""
     password_command: _Command = ()
     ssh: _SshHost = ""
     notes: _Notes = {}  # noqa: RUF012 (msgspec copies it)
-    write: _Switch = False
-    create: _Switch = False
-    hide_tables: _Texts = ()
-    hide_columns: _Texts = ()
-    mask_columns: _Texts = ()
+    write: Switch = False
+    create: Switch = False
+    hide_tables: Texts = ()
+    hide_columns: Texts = ()
+    mask_columns: Texts = ()
     errors: _Errors = "detailed"
+    tenant_schema: _ByTenant = ""
+    tenant_role: _ByTenant = ""
     # None follows the server's.
     audit: _Audit = None
     queries: dict[str, SavedQuery] = {}  # noqa: RUF012
@@ -138,6 +145,8 @@ def connection_settings(
     if any("\0" in word for word in options.password_words):
         raise SettingsError("password_command holds a NUL character")
     account = None if sources or url.holds_secret else keyring_account(url_text, options)
+    if options.tenant_role and not options.tenant_schema:
+        raise SettingsError("tenant_role needs tenant_schema")
     rules = AccessRules.read(options.hide_tables, options.hide_columns, options.mask_columns)
     return ConnectionSettings(name, url, options, limits, account, rules=rules)
 

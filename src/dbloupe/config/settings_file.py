@@ -2,7 +2,7 @@
 
 import re
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import reduce
@@ -12,14 +12,17 @@ from typing import Annotated, Any
 
 from msgspec import Meta
 
+from dbloupe.config.access import AccessRules
 from dbloupe.config.keys import BadKeyError, KeyPath, check_keys, read_keys, read_value
 from dbloupe.config.limits import LIMIT_FIELDS, Limits, parse_limit
 from dbloupe.config.settings import (
+    ALL,
     ConnectionOptions,
     ConnectionSettings,
     ServerOptions,
     check_query_names,
     connection_settings,
+    find_name,
 )
 from dbloupe.config.text_file import read_text
 from dbloupe.config.url import SECRET_NAME
@@ -74,7 +77,22 @@ def _read_document(document: Mapping[str, Any], folder: Path) -> SettingsFile:
         check_query_names(connections.values())
     except SettingsError as error:
         raise BadKeyError(("queries",), str(error)) from None
+    _check_team(options, [each.name for each in connections.values()])
     return SettingsFile(options, limits, {each.name: each for each in connections.values()}, folder)
+
+
+def _check_team(options: ServerOptions, connections: Sequence[str]) -> None:
+    path: KeyPath = ("auth",)
+    try:
+        if options.auth:
+            options.auth.check()
+        for name, role in options.roles.items():
+            path = ("roles", name)
+            AccessRules.read(role.hide_tables, role.hide_columns, role.mask_columns)
+            for wanted in role.connections:
+                find_name(wanted, [*connections, ALL])
+    except SettingsError as error:
+        raise BadKeyError(path, f"{'.'.join(path)}: {error}") from None
 
 
 def _read_connection(table: Mapping[str, Any], path: KeyPath, shared: Limits, folder: Path) -> ConnectionSettings:

@@ -1,5 +1,6 @@
 """Database URLs and paths. No error here repeats the text, since any part of a bad URL may be a password."""
 
+import ipaddress
 import os
 import re
 from collections.abc import Collection, Mapping
@@ -89,6 +90,13 @@ def parse_url(text: str, folder: Path | None = None) -> Url:
         "the URL is unclear, because an @ stands in an unexpected place. "
         "In a user name, password or option write @ as %40, / as %2F, ? as %3F and % as %25"
     )
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"
 
 
 def _may_hold_login(text: str) -> bool:

@@ -18,6 +18,7 @@ from dbloupe.engines.dialect import (
 from dbloupe.engines.phrasebook import Habit, Phrasebook
 from dbloupe.engines.registry import engine_for
 from dbloupe.engines.writer import TransactionWriter, Writer
+from dbloupe.model.caller import Tenant
 from dbloupe.model.catalog import (
     Column,
     ForeignKey,
@@ -81,6 +82,7 @@ __all__ = [
     "Table",
     "TableDetail",
     "TableName",
+    "Tenant",
     "TransactionWriter",
     "Url",
     "Work",

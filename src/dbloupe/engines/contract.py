@@ -12,6 +12,7 @@ from dbloupe.config.access import AccessRules
 from dbloupe.config.url import Host, Url
 from dbloupe.engines.dialect import Dialect
 from dbloupe.engines.writer import Writer
+from dbloupe.model.caller import Tenant
 from dbloupe.model.catalog import Relation, ServerInfo, Table, TableDetail, TableName
 from dbloupe.model.deadline import Deadline
 from dbloupe.model.diagnosis import Diagnosis
@@ -37,6 +38,9 @@ class Capabilities:
     implicit_schemas: tuple[str, ...] = ()
     # Whether `Catalog.diagnose` can tell anything.
     diagnoses: bool = False
+    # Whether `Session.confine` and `Writer.confine` can set a schema, and a role too.
+    takes_tenants: bool = False
+    takes_tenant_roles: bool = False
     # Whether a write can be run and then rolled back at will.
     has_dry_run: bool = True
     # How long an unused session stays open.
@@ -102,6 +106,10 @@ class Catalog(ABC):
     def objects(self, kind: str, schema: str | None) -> Listing:
         raise NotImplementedError(f"{kind} is declared in object_kinds, but not listed")
 
+    def public_names(self, names: Collection[str]) -> Collection[str]:
+        """Those that lead out of the current schema by themselves. For tenants, where there are no `relations`."""
+        return ()
+
     def relations(self, mentions: Collection[Mention]) -> Sequence[Relation]:
         """Whatever these names could mean as tables, in any schema and letter case. System tables too."""
         raise NotImplementedError("the dialect declares protection, but the catalogue has no relations")
@@ -149,6 +157,10 @@ class Session(ABC):
     def stored_code(self, mentions: Collection[Mention]) -> Iterable[StoredCode]:
         """What these names may run that the statement's text does not show."""
         return ()
+
+    def confine(self, tenant: Tenant) -> None:
+        """Make its schema the only one that bare names reach, from now on. Called before each use, so be quick."""
+        raise NotImplementedError("takes_tenants is declared, but no tenant is taken")
 
     def can_undo(self, targets: Collection[Mention]) -> bool:
         """Whether a rollback takes back a write to whatever these names mean."""

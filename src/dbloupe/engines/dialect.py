@@ -160,6 +160,8 @@ class Dialect:
     phrasebook: Phrasebook = field(default_factory=Phrasebook)
     # None where hide and mask rules cannot be made to hold. With it, `Catalog.relations` is needed too.
     protection: Protection | None = None
+    # A regular expression for the lower-case qualified names of other schemas that a tenant may still use.
+    shared_names: str = "(?!)"
     # None for an engine that only reads. With it, `Engine.connect_writer` is needed too.
     writing: Writing | None = None
 

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 
+from dbloupe.model.caller import Tenant
 from dbloupe.model.change import Change, Stake
 from dbloupe.model.deadline import Deadline
 from dbloupe.model.errors import ErrorKind, LoupeError
@@ -13,6 +14,10 @@ class Writer(ABC):
 
     # Set by the gate.
     deadline: Deadline
+
+    def confine(self, tenant: Tenant) -> None:
+        """As `Session.confine`, once, before all else."""
+        raise NotImplementedError("takes_tenants is declared, but no tenant is taken")
 
     @abstractmethod
     def apply(self, change: Change, stake: Stake) -> int:

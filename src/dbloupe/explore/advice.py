@@ -1,7 +1,7 @@
 """Turning a database's complaint into the fix. Names come from the catalogue that the caller may see."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Awaitable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from difflib import get_close_matches
 from typing import TypeVar
@@ -31,11 +31,11 @@ _DERAIL_THE_PARSER = frozenset(
 _SPELT_OTHERWISE = "Nothing matched. If the text may be stored in another spelling, find_value shows it."
 
 
-async def with_advice(connection: Connection, sql: str, work: Callable[[Visit], T]) -> T:
-    """As `connection.visit`, for work that runs `sql`."""
+async def with_advice(connection: Connection, sql: str, running: Awaitable[T]) -> T:
+    """For a visit that runs `sql`."""
     deadline = Deadline(connection.limits.timeout)
     try:
-        return await connection.visit(work)
+        return await running
     except LoupeError as error:
         if error.kind in _MISTAKES:
             with suppress(LoupeError):

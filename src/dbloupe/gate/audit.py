@@ -24,6 +24,7 @@ class Record(Struct):
     id: str = field(default_factory=lambda: uuid.uuid4().hex)
     time: str = field(default_factory=lambda: datetime.now(UTC).isoformat(timespec="milliseconds"))
     caller: str | None = None
+    tenant: str | None = None
     tool: str | None = None
     connection: str | None = None
     status: Literal["started", "ok", "dry_run", "error", "cancelled", "awaiting_confirmation"] = "started"

@@ -81,3 +81,7 @@ class AuditLog:
 
     def _opened(self, mode: Literal["ab", "r+b"]) -> FileIO:
         return FileIO(str(self._file), mode, opener=lambda path, flags: os.open(path, flags, 0o600))
+
+
+def open_audit_log(setting: str | bool | None, folder: Path) -> AuditLog | None:
+    return AuditLog(setting, folder) if isinstance(setting, str) else None

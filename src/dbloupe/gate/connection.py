@@ -1,26 +1,35 @@
-"""A named database, and the set of them that one server offers."""
+"""A named database."""
 
-import asyncio
-from collections.abc import Callable, Collection, Iterator
-from pathlib import Path
+import hashlib
+from collections.abc import Callable, Collection, Mapping
+from copy import copy
+from dataclasses import replace
+from functools import reduce
+from operator import or_
 from typing import Self
 
+from dbloupe.config.access import AccessRules
 from dbloupe.config.limits import flag_for
-from dbloupe.config.settings import ConnectionSettings, Settings
+from dbloupe.config.settings import ConnectionSettings
+from dbloupe.config.team import Role
 from dbloupe.engines import Engine, engine_for
-from dbloupe.gate.audit_log import AuditLog
+from dbloupe.gate.audit_log import AuditLog, open_audit_log
 from dbloupe.gate.connector import Connector
+from dbloupe.gate.grants import grant_for
 from dbloupe.gate.notes import Notes
 from dbloupe.gate.pool import Pool
-from dbloupe.gate.schema_cache import SchemaCache
+from dbloupe.gate.result_cache import AGE_BYTES, ResultCache
+from dbloupe.gate.schema_cache import SchemaCaches
 from dbloupe.gate.unmatched_rules import RuleCheck
 from dbloupe.gate.visit import Terms, Visit
 from dbloupe.gate.worker import Lease, T, Work
 from dbloupe.gate.writing import Means, WritingVisit
 from dbloupe.guard.saved_query import check_saved_query
+from dbloupe.model.caller import Identity, Tenant
 from dbloupe.model.change import Stake
 from dbloupe.model.deadline import Deadline
-from dbloupe.model.errors import ErrorKind, LoupeError, SettingsError, did_you_mean
+from dbloupe.model.errors import ErrorKind, LoupeError, SettingsError
+from dbloupe.model.results import Rows
 
 # A database that was told the time left may stop a query a little before our own clock would.
 _CLOCKS_MAY_DIFFER_SECONDS = 0.25
@@ -30,20 +39,23 @@ class Connection:
     """Making one checks its settings. Nothing connects until the first visit."""
 
     def __init__(
-        self, settings: ConnectionSettings, secret_variables: Collection[str] = (), audit: AuditLog | None = None
+        self,
+        settings: ConnectionSettings,
+        secret_variables: Collection[str] = (),
+        audit: AuditLog | None = None,
+        roles: Collection[Role] = (),
     ) -> None:
         options = settings.options
         try:
             engine = engine_for(settings.url)
             self._connector = Connector(settings, engine, secret_variables)
-            _check_governance(settings, engine)
-            self.audit = audit if options.audit is None else _audit_log(options.audit, settings.url.folder)
+            _check_governance(settings, engine, roles)
+            self.audit = audit if options.audit is None else open_audit_log(options.audit, settings.url.folder)
         except SettingsError as error:
             raise SettingsError(f"connection {settings.name}: {error}") from None
         self.name = settings.name
         self.description = options.description or None
         self.limits = settings.limits
-        self.rules = settings.rules
         self.may_write, self.may_create = options.write, options.create
         self.queries = options.queries
         self.tells_error_details = options.errors == "detailed"
@@ -53,15 +65,34 @@ class Connection:
         self.dialect = engine.dialect
         self.capabilities = engine.capabilities
         self._pool = Pool(self._connector, self.limits, engine.capabilities.idle_seconds)
+        self._results = ResultCache(self.limits.cache_seconds, self.limits.max_cache_bytes)
+        self._settings, self._identity = settings, Identity()
         self._terms = Terms(
             self.dialect,
             self.capabilities,
             self.limits,
             Notes(options.notes),
-            SchemaCache(self.limits.schema_cache_seconds),
-            self.rules,
-            RuleCheck(self.name, self.rules),
+            SchemaCaches(self.limits.schema_cache_seconds, self.limits.max_cache_bytes),
+            RuleCheck(self.name, _rules_for_this_alone(settings, roles)),
+            settings.rules,
         )
+
+    def seen_by(self, identity: Identity, roles: Mapping[str, Role]) -> Self | None:
+        """It shares the pool and the caches. None if the caller has no right to it."""
+        if not (grant := grant_for(identity, self._settings, roles)):
+            return None
+        view = copy(self)
+        view._identity, view._terms = identity, replace(self._terms, rules=grant.rules, tenant=grant.tenant)
+        view.may_write, view.may_create = self.may_write and grant.may_change, self.may_create and grant.may_change
+        return view
+
+    @property
+    def rules(self) -> AccessRules:
+        return self._terms.rules
+
+    @property
+    def tenant(self) -> Tenant | None:
+        return self._terms.tenant
 
     @property
     def access(self) -> str:
@@ -71,12 +102,22 @@ class Connection:
 
     @property
     def diagnoses(self) -> bool:
-        return self.capabilities.diagnoses and not self.rules.hide_names
+        return self.capabilities.diagnoses and not self.rules.hide_names and not self.tenant
 
     async def visit(self, work: Callable[[Visit], T], seconds: float | None = None, limit: str = "timeout") -> T:
         """Run `work` on a worker thread, within the time `limit`. It is run again if it meets a stale connection."""
         deadline = Deadline(getattr(self.limits, limit) if seconds is None else seconds)
         return await self._run(lambda lease: work(Visit(lease.session, self._terms, deadline)), deadline, limit)
+
+    async def query(self, sql: str, params: Mapping[str, object], max_rows: int | None = None) -> Rows:
+        """As `Visit.query`, through the cache if there is one."""
+        if not self.limits.cache_seconds:
+            return await self.visit(lambda visit: visit.query(sql, params, max_rows))
+        asked = hashlib.sha256(ascii((sql, sorted(params.items()), max_rows)).encode()).digest()
+        return await self._results.rows(
+            (self._identity, self.rules, self.tenant, asked),
+            lambda: self.visit(lambda visit: visit.query(sql, params, max_rows, spare_bytes=AGE_BYTES)),
+        )
 
     async def change(self, work: Callable[[WritingVisit], T]) -> T:
         """As `visit`, but nothing is run again once a writer has been opened."""
@@ -95,6 +136,9 @@ class Connection:
                 failure = LoupeError(ErrorKind.UNKNOWN_OUTCOME, message, "Check with query before trying again.")
             failure.kept_rows = stake.kept_rows
             raise failure from None
+        finally:
+            if stake.is_at_risk:
+                self._results.clear()
 
     async def close(self) -> None:
         try:
@@ -104,8 +148,10 @@ class Connection:
             self._connector.close()
 
     async def _run(self, work: Work[T], deadline: Deadline, limit: str) -> T:
+        if self._settings.options.tenant_schema and not self.tenant:
+            raise LoupeError(ErrorKind.REFUSED, f"{self.name} is for tenants, and this caller is none")
         try:
-            return await self._pool.run(work, deadline)
+            return await self._pool.run(work, deadline, self._identity)
         except LoupeError as error:
             if error.kind is ErrorKind.TIMEOUT and deadline.seconds_left < _CLOCKS_MAY_DIFFER_SECONDS:
                 raise self._timed_out(limit) from None
@@ -120,9 +166,14 @@ class Connection:
         )
 
 
-def _check_governance(settings: ConnectionSettings, engine: Engine) -> None:
+def _check_governance(settings: ConnectionSettings, engine: Engine, roles: Collection[Role]) -> None:
     options = settings.options
-    if settings.rules and not engine.dialect.protection:
+    if options.tenant_schema and not engine.capabilities.takes_tenants:
+        raise SettingsError(f"tenants cannot be kept apart on {engine.name}, so it takes no tenant_schema")
+    if options.tenant_role and not engine.capabilities.takes_tenant_roles:
+        raise SettingsError(f"{engine.name} cannot take a role for one call, so it takes no tenant_role")
+    has_rules = settings.rules or any(role.rules and role.reaches(settings.name) for role in roles)
+    if has_rules and not engine.dialect.protection:
         raise SettingsError(f"hide and mask rules cannot be made to hold on {engine.name}. Use the database's grants")
     if (options.write or options.create) and not engine.dialect.writing:
         raise SettingsError(f"{engine.name} can only be read, so write and create must stay false")
@@ -133,40 +184,7 @@ def _check_governance(settings: ConnectionSettings, engine: Engine) -> None:
             raise SettingsError(f"saved query {name}: {error.message}") from None
 
 
-def _audit_log(setting: str | bool | None, folder: Path) -> AuditLog | None:
-    return AuditLog(setting, folder) if isinstance(setting, str) else None
-
-
-class Connections:
-    def __init__(self, settings: Settings) -> None:
-        self.settings = settings
-        secret_variables = {"DBLOUPE_URL", *(each.options.password_env for each in settings.connections)}
-        # For the calls that are of no one connection.
-        self.audit = _audit_log(settings.options.audit, settings.folder)
-        self._by_name = {
-            each.name.casefold(): Connection(each, secret_variables, self.audit) for each in settings.connections
-        }
-
-    def __iter__(self) -> Iterator[Connection]:
-        return iter(self._by_name.values())
-
-    def __contains__(self, name: str) -> bool:
-        return name.casefold() in self._by_name
-
-    def __len__(self) -> int:
-        return len(self._by_name)
-
-    def named(self, name: str | None) -> Connection:
-        """With no name, the first."""
-        if not name:
-            return next(iter(self))
-        if connection := self._by_name.get(name.casefold()):
-            return connection
-        advice = did_you_mean(name, (each.name for each in self)) or "list_connections names them all."
-        raise LoupeError(ErrorKind.INVALID_ARGUMENT, f"there is no connection named {name!r}", advice)
-
-    async def __aenter__(self) -> Self:
-        return self
-
-    async def __aexit__(self, *failure: object) -> None:
-        await asyncio.gather(*(connection.close() for connection in self))
+def _rules_for_this_alone(settings: ConnectionSettings, roles: Collection[Role]) -> AccessRules:
+    """A rule of a role with several connections may well match nothing on one of them."""
+    own = (role.rules for role in roles if [name.lower() for name in role.connections] == [settings.name.lower()])
+    return reduce(or_, own, settings.rules)

@@ -1,5 +1,6 @@
 """Streaming a whole result into a new file inside the export folder."""
 
+import hashlib
 import os
 import re
 import tempfile
@@ -9,6 +10,7 @@ from typing import IO
 
 from dbloupe.gate.export_formats import FORMATS
 from dbloupe.gate.visit import Visit
+from dbloupe.model.caller import Identity
 from dbloupe.model.errors import ErrorKind, LoupeError
 
 # With no separator in it, a name can lead nowhere but into the folder. Windows takes CON and its like for devices.
@@ -69,3 +71,11 @@ class Export:
 def _too_large(most: int) -> LoupeError:
     message = f"the export is refused: it passes {most} bytes (max_export_bytes), so no file was made"
     return LoupeError(ErrorKind.REFUSED, message, "Export fewer rows or columns at a time.")
+
+
+def folder_of(identity: Identity, shared: Path) -> Path:
+    """The digest keeps apart callers whose names differ only in what a file's name cannot hold."""
+    if not identity.is_individual:
+        return shared
+    digest = hashlib.sha256(ascii((identity.tenant, identity.name)).encode()).hexdigest()[:16]
+    return shared / f"{re.sub(r'[^A-Za-z0-9_@-]', '_', identity.name)[:40]}-{digest}"

@@ -7,7 +7,9 @@ from typing import Any
 
 from dbloupe.config.limits import Limits
 from dbloupe.gate.connector import Connector
+from dbloupe.gate.slots import Slots
 from dbloupe.gate.worker import T, Work, Worker
+from dbloupe.model.caller import Identity
 from dbloupe.model.deadline import Deadline
 from dbloupe.model.errors import ErrorKind, LoupeError
 
@@ -20,25 +22,25 @@ class Pool:
     def __init__(self, connector: Connector, limits: Limits, idle_seconds: float) -> None:
         self._limits = limits
         self._new_worker = partial(Worker, connector, limits.connect_timeout, idle_seconds)
-        self._slots = asyncio.Semaphore(limits.pool_size)
+        self._slots = Slots(limits.pool_size)
         # The last one used comes first, so that the others can go idle and close.
         self._idle: list[Worker] = []
         self._stopping: dict[asyncio.Task[None], Worker] = {}
 
-    async def run(self, work: Work[T], deadline: Deadline) -> T:
-        await self._take_slot(deadline)
+    async def run(self, work: Work[T], deadline: Deadline, caller: Identity) -> T:
+        await self._take_slot(deadline, caller)
         worker = self._idle.pop() if self._idle else self._new_worker()
         outcome = _start(worker, work, deadline)
         try:
             missed = await self._wait(worker, outcome, deadline)
         except asyncio.CancelledError:
-            self._stop(worker, outcome, deadline)
+            self._stop(worker, outcome, deadline, caller)
             raise
         if missed is None:
             self._idle.append(worker)
-            self._slots.release()
+            self._slots.release(caller)
             return outcome.result()
-        stopping = self._stop(worker, outcome, deadline)
+        stopping = self._stop(worker, outcome, deadline, caller)
         if missed is not deadline:
             raise self._silent_while_connecting()
         await asyncio.shield(stopping)
@@ -52,12 +54,12 @@ class Pool:
         for worker in workers:
             await asyncio.to_thread(worker.wait_until_ended, patience.seconds_left)
 
-    async def _take_slot(self, deadline: Deadline) -> None:
+    async def _take_slot(self, deadline: Deadline, caller: Identity) -> None:
         try:
             async with asyncio.timeout(min(_QUEUE_SECONDS, deadline.seconds_left)):
-                await self._slots.acquire()
+                await self._slots.take(caller)
         except TimeoutError:
-            message = f"all {self._limits.pool_size} connections to the database are in use (pool_size)"
+            message = f"no connection to the database came free (pool_size={self._limits.pool_size})"
             raise LoupeError(ErrorKind.BUSY, message, "Try again when the other calls have ended.") from None
 
     async def _wait(self, worker: Worker, outcome: asyncio.Future[T], deadline: Deadline) -> Deadline | None:
@@ -69,15 +71,17 @@ class Pool:
             await asyncio.wait([outcome], timeout=min(nearest.seconds_left, self._limits.connect_timeout))
         return None
 
-    def _stop(self, worker: Worker, outcome: asyncio.Future[Any], deadline: Deadline) -> asyncio.Task[None]:
+    def _stop(
+        self, worker: Worker, outcome: asyncio.Future[Any], deadline: Deadline, caller: Identity
+    ) -> asyncio.Task[None]:
         deadline.expire_now()
         worker.interrupt_and_retire()
-        stopping = asyncio.create_task(self._free_slot_when_stopped(outcome))
+        stopping = asyncio.create_task(self._free_slot_when_stopped(outcome, caller))
         self._stopping[stopping] = worker
         stopping.add_done_callback(self._stopping.pop)
         return stopping
 
-    async def _free_slot_when_stopped(self, outcome: asyncio.Future[Any]) -> None:
+    async def _free_slot_when_stopped(self, outcome: asyncio.Future[Any], caller: Identity) -> None:
         await asyncio.wait([outcome], timeout=_STOP_SECONDS)
         if outcome.done():
             outcome.exception()
@@ -85,7 +89,7 @@ class Pool:
             outcome.cancel()
             # What silenced this connection has probably silenced its siblings, and each would cost a timeout.
             self._retire_idle()
-        self._slots.release()
+        self._slots.release(caller)
 
     def _retire_idle(self) -> None:
         while self._idle:

@@ -5,9 +5,8 @@ from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 
 from dbloupe.engines import Dialect, Session
-from dbloupe.gate.shield import Shielded
+from dbloupe.gate.shield import Shielded, Walls
 from dbloupe.guard.effects import check_stored_code
-from dbloupe.guard.protection.covers import Covers
 from dbloupe.guard.read import check_read
 from dbloupe.guard.refusal import refusal
 from dbloupe.model.errors import ErrorKind, LoupeError
@@ -16,7 +15,7 @@ from dbloupe.model.statement import Statement
 
 
 class Read:
-    """Making one checks the statement. `covers` gives None where there are no rules."""
+    """Making one checks the statement. `walls` gives None where there is neither a rule nor a tenant."""
 
     def __init__(
         self,
@@ -24,16 +23,17 @@ class Read:
         params: Mapping[str, object],
         dialect: Dialect,
         session: Callable[[], Session],
-        covers: Callable[[], Covers | None],
+        walls: Callable[[], Walls | None],
     ) -> None:
         self._checked = checked = check_read(sql, params, dialect)
         self._session, mentions = session(), checked.mentions
         self._shielded = None
-        if in_force := covers():
-            self._shielded = shielded = Shielded.read(sql, params, dialect, in_force, checked.query_start)
-            mentions = frozenset(mention for mention in mentions if mention.name not in shielded.absent_names)
-            if shielded.is_edited:
+        if in_force := walls():
+            self._shielded = shielded = Shielded(sql, params, dialect, in_force, checked.query_start)
+            if shielded.sql != sql:
                 self._checked = check_read(shielded.sql, params, dialect)
+                # The code behind a name that now leads nowhere must not be heard of, unless the name is still there.
+                mentions -= {each for each in mentions - self._checked.mentions if shielded.is_absent(each)}
         check_stored_code(mentions, dialect, self._session.stored_code)
         if self._shielded and self._shielded.unparsed:
             self._raise_any_syntax_error()

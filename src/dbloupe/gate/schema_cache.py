@@ -2,15 +2,21 @@
 
 import gc
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, Protocol, TypeVar
+
+from cachetools import TTLCache
 
 from dbloupe.model.catalog import Table, TableDetail
 from dbloupe.model.deadline import Deadline
 from dbloupe.model.errors import ErrorKind, LoupeError
 
 T = TypeVar("T")
+
+_IDLE_SECONDS = 24 * 3600
+# With its share of the search index, by the memory figures in docs/performance.md.
+_BYTES_PER_COLUMN = 800
 
 
 class Source(Protocol):
@@ -42,18 +48,41 @@ class Snapshot:
             return built
 
 
-class SchemaCache:
+class SchemaCaches:
+    """One for each view of a database, as rules and tenants make them. Those that were used last are kept."""
+
+    def __init__(self, seconds: float, max_bytes: int) -> None:
+        self._seconds, self._max_bytes = seconds, max_bytes
+        self._lock = threading.Lock()
+        self._caches: TTLCache[Hashable, _SchemaCache] = TTLCache(max_bytes, _IDLE_SECONDS, getsizeof=self._size_of)
+
+    def snapshot(self, view: Hashable, source: Source) -> Snapshot:
+        with self._lock:
+            cache = self._caches.setdefault(view, _SchemaCache(self._seconds))
+        snapshot = cache.snapshot(source)
+        with self._lock:
+            self._caches[view] = cache
+        return snapshot
+
+    def forget(self) -> None:
+        """For DDL of our own, which not every engine's fingerprint shows."""
+        with self._lock:
+            self._caches.clear()
+
+    def _size_of(self, cache: "_SchemaCache") -> int:
+        """One that passes the bound by itself is still kept, alone: search cannot work without it."""
+        return min(self._max_bytes, (cache.columns + 1) * _BYTES_PER_COLUMN)
+
+
+class _SchemaCache:
     def __init__(self, seconds: float) -> None:
+        self.columns = 0
         self._seconds = seconds
         self._lock = threading.Lock()
         self._snapshot: Snapshot | None = None
         self._quick: object = None
         self._thorough: object = None
         self._trusted = Deadline(0)
-
-    def forget(self) -> None:
-        """For DDL of our own, which not every engine's fingerprint shows."""
-        self._quick = object()
 
     def snapshot(self, source: Source) -> Snapshot:
         """Calls that arrive together share one load."""
@@ -68,6 +97,7 @@ class SchemaCache:
             if not self._snapshot or thorough is None or (quick, thorough) != (self._quick, self._thorough):
                 self._snapshot = None
                 self._snapshot = _load(source)
+                self.columns = sum(len(table.columns) for table in self._snapshot.tables)
             self._quick, self._thorough, self._trusted = quick, thorough, trusted
             return self._snapshot
         finally:

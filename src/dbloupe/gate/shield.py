@@ -1,21 +1,25 @@
-"""Hide and mask rules, applied to one call's statements and to what the database says about them."""
+"""Hide rules, mask rules and a tenant's bounds, applied to one call's statements and to what the database says about them."""
 
 import re
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
-from dbloupe.engines import Dialect
+from dbloupe.engines import Catalog, Dialect
 from dbloupe.guard.placeholders import placeholders
+from dbloupe.guard.protection.confinement import confine
 from dbloupe.guard.protection.cover import Cover
 from dbloupe.guard.protection.covers import Covers
 from dbloupe.guard.protection.doors import check_command, check_doors
+from dbloupe.guard.protection.edits import Edits
 from dbloupe.guard.protection.names import Names
-from dbloupe.guard.protection.rewriting import Rewritten, rewrite
+from dbloupe.guard.protection.rewriting import rewrite
 from dbloupe.guard.refusal import refusal
 from dbloupe.guard.single import single_statement
 from dbloupe.guard.tokens import Tokens
+from dbloupe.model.caller import Tenant
 from dbloupe.model.errors import ErrorKind, LoupeError
 from dbloupe.model.results import Plan
+from dbloupe.model.statement import Mention
 
 _HIDDEN = "hidden"
 _WRONG_NAME = frozenset({ErrorKind.UNKNOWN_TABLE, ErrorKind.UNKNOWN_COLUMN})
@@ -28,35 +32,54 @@ _CAUSES = {
 }
 
 
+@dataclass(frozen=True, slots=True)
+class Walls:
+    """What stands around one call."""
+
+    # None on an engine that has no `Protection`, where there can only be a tenant.
+    covers: Covers | None
+    tenant: Tenant | None
+    # As the database has it, with nothing left out.
+    catalog: Catalog
+
+
 class Shielded:
     """One statement, as it may be sent."""
 
-    def __init__(self, sql: str, rewritten: Rewritten) -> None:
-        self.sql = rewritten.edits.applied_to(sql)
-        self.is_edited = bool(rewritten.edits)
-        self.absent_names = rewritten.edits.absent
-        self.unparsed = rewritten.unparsed
-        self.restore = rewritten.edits.undone_in
-        self._covers = [table for cover in rewritten.covers for table in cover.with_all_beneath()]
-
-    @classmethod
-    def read(
-        cls, sql: str, params: Mapping[str, object], dialect: Dialect, covers: Covers, start: int | None
-    ) -> "Shielded":
+    def __init__(
+        self,
+        sql: str,
+        params: Mapping[str, object],
+        dialect: Dialect,
+        walls: Walls,
+        start: int | None = 0,
+        *,
+        writes: bool = False,
+    ) -> None:
         """`start` is the token at which the query begins, after any EXPLAIN; None for a statement that is no query."""
-        names = _names(sql, params, dialect, start or 0)
-        if start is None:
-            check_command(names, covers)
-        check_doors(names, covers)
-        return cls(sql, rewrite(names, covers, writes=False))
+        self.sql = sql
+        self.unparsed: LoupeError | None = None
+        self._edits: list[Edits] = []
+        self._covers: list[Cover] = []
+        if walls.tenant:
+            self._apply(confine(_names(sql, params, dialect, start or 0), walls.tenant.schema, walls.catalog))
+        if walls.covers:
+            names = _names(self.sql, params, dialect, start or 0)
+            if start is None:
+                check_command(names, walls.covers)
+            check_doors(names, walls.covers)
+            rewritten = rewrite(names, walls.covers, writes=writes)
+            self._apply(rewritten.edits)
+            self.unparsed = rewritten.unparsed
+            self._covers = [table for cover in rewritten.covers for table in cover.with_all_beneath()]
 
-    @classmethod
-    def write(cls, sql: str, params: Mapping[str, object], dialect: Dialect, covers: Covers) -> "Shielded":
-        check_doors(names := _names(sql, params, dialect, 0), covers)
-        rewritten = rewrite(names, covers, writes=True)
-        if rewritten.unparsed:
-            raise rewritten.unparsed
-        return cls(sql, rewritten)
+    def is_absent(self, mention: Mention) -> bool:
+        return any({mention.name, mention.qualifier} & edits.absent for edits in self._edits)
+
+    def restore(self, text: str) -> str:
+        for edits in reversed(self._edits):
+            text = edits.undone_in(text)
+        return text
 
     @property
     def is_untouched(self) -> bool:
@@ -83,6 +106,10 @@ class Shielded:
         """An engine's hints and further lines offer names from the whole catalogue."""
         error.message = self.restore(error.message).partition("\n")[0]
         error.suggestion = None if error.kind in _WRONG_NAME else error.suggestion and self.restore(error.suggestion)
+
+    def _apply(self, edits: Edits) -> None:
+        self.sql = edits.applied_to(self.sql)
+        self._edits.append(edits)
 
 
 def withhold_cause(error: LoupeError) -> None:

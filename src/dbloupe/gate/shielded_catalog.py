@@ -8,24 +8,23 @@ from msgspec import structs
 
 from dbloupe.config.access import AccessRules
 from dbloupe.engines import Catalog, Dialect, Listing
+from dbloupe.gate.catalog_view import CatalogView
 from dbloupe.guard.effects import loosest_spelling
 from dbloupe.guard.protection.cover import Cover
 from dbloupe.guard.protection.covers import Covers
-from dbloupe.model.catalog import Column, ForeignKey, ServerInfo, Table, TableDetail, TableName
+from dbloupe.model.catalog import Column, ForeignKey, Table, TableDetail, TableName
 from dbloupe.model.diagnosis import Diagnosis
 from dbloupe.model.errors import ErrorKind, LoupeError
 
 _DDL_WITHHELD = "-- The owner withholds this definition."
 
 
-class ShieldedCatalog(Catalog):
+class ShieldedCatalog(CatalogView):
     def __init__(self, catalog: Catalog, rules: AccessRules, dialect: Dialect) -> None:
-        self._catalog, self._rules = catalog, rules
+        super().__init__(catalog)
+        self._rules = rules
         # Functions are left aside: they can close a view to queries, but hide none of its columns.
         self._covers = Covers(rules, dialect, catalog.relations)
-
-    def server_info(self) -> ServerInfo:
-        return self._catalog.server_info()
 
     def schemas(self) -> Sequence[str]:
         return [schema for schema in self._catalog.schemas() if not self._rules.hides_schema(schema)]
@@ -61,15 +60,6 @@ class ShieldedCatalog(Catalog):
     def ddl(self, table: Table) -> str:
         text, cover = self._catalog.ddl(table), self._covers.of_tables([table.name])[table.name]
         return _DDL_WITHHELD if cover.hidden or self._secrets(None).shown_by(text) else text
-
-    def estimate_rows(self, tables: Sequence[Table]) -> Mapping[TableName, int]:
-        return self._catalog.estimate_rows(tables)
-
-    def comments(self, tables: Sequence[Table]) -> Mapping[TableName, str]:
-        return self._catalog.comments(tables)
-
-    def fingerprint(self, *, thorough: bool) -> object:
-        return self._catalog.fingerprint(thorough=thorough)
 
     def objects(self, kind: str, schema: str | None) -> Listing:
         listing, secrets = self._catalog.objects(kind, schema), self._secrets(schema)

@@ -11,11 +11,15 @@ from dbloupe.gate.budget import take_rows
 from dbloupe.gate.names import find_schema, find_table, split_table_name
 from dbloupe.gate.notes import Notes
 from dbloupe.gate.reading import Read
-from dbloupe.gate.schema_cache import SchemaCache, Snapshot
+from dbloupe.gate.schema_cache import SchemaCaches, Snapshot
+from dbloupe.gate.shield import Walls
 from dbloupe.gate.shielded_catalog import ShieldedCatalog
+from dbloupe.gate.tenant_catalog import TenantCatalog
 from dbloupe.gate.unmatched_rules import RuleCheck
+from dbloupe.guard.protection.cover import Cover
 from dbloupe.guard.protection.covers import Covers
-from dbloupe.model.catalog import ServerInfo, Table, TableDetail, TableName
+from dbloupe.model.caller import Tenant
+from dbloupe.model.catalog import Relation, ServerInfo, Table, TableDetail, TableName
 from dbloupe.model.deadline import Deadline
 from dbloupe.model.diagnosis import Diagnosis
 from dbloupe.model.errors import ErrorKind, LoupeError, did_you_mean
@@ -24,15 +28,16 @@ from dbloupe.model.results import Cursor, Plan, Rows
 
 @dataclass(frozen=True)
 class Terms:
-    """What all visits to one connection share."""
+    """What all of one caller's visits to a connection share."""
 
     dialect: Dialect
     capabilities: Capabilities
     limits: Limits
     notes: Notes
-    schema_cache: SchemaCache
-    rules: AccessRules
+    schema_caches: SchemaCaches
     rule_check: RuleCheck
+    rules: AccessRules
+    tenant: Tenant | None = None
 
 
 class Visit:
@@ -44,7 +49,7 @@ class Visit:
         self._deadline = deadline
         self._listed: dict[str | None, Sequence[Table]] = {}
         self._known_catalog: Catalog | None = None
-        self._known_covers: Covers | None = None
+        self._known_walls: Walls | None = None
         self.dialect = terms.dialect
         self.capabilities = terms.capabilities
         self.limits = terms.limits
@@ -56,9 +61,10 @@ class Visit:
     def check_time(self) -> None:
         self._deadline.check()
 
-    def query(self, sql: str, params: Mapping[str, object], max_rows: int | None = None) -> Rows:
+    def query(self, sql: str, params: Mapping[str, object], max_rows: int | None = None, spare_bytes: int = 0) -> Rows:
         """`max_rows` can only lower the connection's limit."""
-        limits = replace(self.limits, max_rows=min(max_rows or self.limits.max_rows, self.limits.max_rows))
+        max_rows = min(max_rows or self.limits.max_rows, self.limits.max_rows)
+        limits = replace(self.limits, max_rows=max_rows, max_bytes=self.limits.max_bytes - spare_bytes)
         # The row or character after the last is what tells a whole result from a cut one.
         enough = limits.max_rows + 1, limits.max_cell_chars + 1
         with self._read(sql, params).rows(lambda session, statement: session.preview(statement, *enough)) as cursor:
@@ -82,7 +88,7 @@ class Visit:
 
     def may_sample(self, table: TableName) -> bool:
         """Whether the table's name in a query reaches the table itself, as a sampling clause needs."""
-        return not (covers := self._covers()) or covers.of_tables([table])[table].is_open
+        return self._cover(table).is_open
 
     def diagnose(self, topic: str) -> Diagnosis:
         return self._catalog.diagnose(topic)
@@ -136,7 +142,7 @@ class Visit:
 
     def snapshot(self) -> Snapshot:
         """Every table's outline. Unlike all else here, it may lag by schema_cache_seconds."""
-        return self._terms.schema_cache.snapshot(self)
+        return self._terms.schema_caches.snapshot((self._terms.rules, self._terms.tenant), self)
 
     def fingerprint(self, *, thorough: bool) -> object:
         return self._catalog.fingerprint(thorough=thorough)
@@ -153,25 +159,35 @@ class Visit:
     def _session(self) -> Session:
         session = self._open_session()
         session.rules = self._terms.rules
+        if self._terms.tenant:
+            session.confine(self._terms.tenant)
         self._terms.rule_check.run_once(session.catalog)
         return session
 
     @property
     def _catalog(self) -> Catalog:
         if not self._known_catalog:
-            catalog, rules = self._session().catalog, self._terms.rules
+            catalog, rules, tenant = self._session().catalog, self._terms.rules, self._terms.tenant
+            catalog = TenantCatalog(catalog, tenant.schema) if tenant else catalog
             self._known_catalog = ShieldedCatalog(catalog, rules, self.dialect) if rules else catalog
         return self._known_catalog
 
-    def _covers(self) -> Covers | None:
-        if self._terms.rules and not self._known_covers:
-            session = self._session()
-            self._known_covers = Covers(self._terms.rules, self.dialect, session.catalog.relations, session.stored_code)
-        return self._known_covers
+    def _walls(self) -> Walls | None:
+        rules, tenant = self._terms.rules, self._terms.tenant
+        if (rules or tenant) and not self._known_walls:
+            session, covers = self._session(), None
+            if self.dialect.protection:
+                covers = Covers(rules, self.dialect, session.catalog.relations, session.stored_code)
+            self._known_walls = Walls(covers, tenant, session.catalog)
+        return self._known_walls
+
+    def _cover(self, table: TableName) -> Cover:
+        walls = self._walls()
+        return walls.covers.of_tables([table])[table] if walls and walls.covers else Cover(Relation(table))
 
     def _read(self, sql: str, params: Mapping[str, object]) -> Read:
         self._check_length(sql)
-        return Read(sql, params, self.dialect, self._session, self._covers)
+        return Read(sql, params, self.dialect, self._session, self._walls)
 
     def _check_length(self, sql: str) -> None:
         if len(sql) > self.limits.max_sql_chars:

@@ -64,7 +64,7 @@ class WritingVisit(Visit):
         self._check_count(len(rows))
         [detail] = self.details([self.table(table)])
         name = detail.table.name
-        if (covers := self._covers()) and (reason := covers.of_tables([name])[name].refusal):
+        if reason := self._cover(name).refusal:
             raise refusal(table, reason)
         is_undoable = self._session().can_undo([Mention(name.name, name.schema)])
         # Only a statement of one row says exactly how far a table without transactions got.
@@ -91,7 +91,7 @@ class WritingVisit(Visit):
         return spelling, True
 
     def create_database(self, name: str, *, if_not_exists: bool) -> tuple[str, bool]:
-        self._require(self._means.may_create, "create")
+        self._require(self._means.may_create and not self._terms.tenant, "create")
         spelling = self.dialect.spell(stored := new_name(name, self.dialect))
         if self._terms.rules.hides_schema(stored):
             raise refusal(f"the name {spelling}", "is one that the owner keeps back", "Choose another.")
@@ -104,10 +104,12 @@ class WritingVisit(Visit):
     def _checked(self, sql: str, params: Mapping[str, object]) -> tuple[CheckedWrite, Shielded | None]:
         self._require(self._means.may_write, "write")
         self._check_length(sql)
-        dialect, shielded = for_writes(self.dialect), None
+        dialect, shielded = for_writes(self.dialect, is_confined=bool(self._terms.tenant)), None
         checked = check_write(sql, params, dialect)
-        if covers := self._covers():
-            shielded = Shielded.write(sql, params, dialect, covers)
+        if walls := self._walls():
+            shielded = Shielded(sql, params, dialect, walls, writes=True)
+            if shielded.unparsed:
+                raise shielded.unparsed
             checked = check_write(shielded.sql, params, dialect)
         check_called_code(checked.mentions, dialect, self._code_and_views)
         return checked, shielded
@@ -145,12 +147,14 @@ class WritingVisit(Visit):
         with self._writer() as writer:
             self._means.stake.risk(self._deadline)
             writer.define(sql)
-        self._terms.schema_cache.forget()
+        self._terms.schema_caches.forget()
 
     @contextmanager
     def _writer(self) -> Iterator[Writer]:
         with self._means.open_writer() as writer:
             try:
+                if self._terms.tenant:
+                    writer.confine(self._terms.tenant)
                 yield writer
             except LoupeError as error:
                 if self._terms.rules:

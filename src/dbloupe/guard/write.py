@@ -36,10 +36,13 @@ class CheckedWrite:
     plain_text: str
 
 
-def for_writes(dialect: Dialect) -> Dialect:
-    assert dialect.writing
-    phrases = {phrase: why for phrase, why in dialect.refused_phrases.items() if phrase not in dialect.writing.allowed}
-    return replace(dialect, lexicon=dialect.writing.lexicon or dialect.lexicon, refused_phrases=phrases)
+def for_writes(dialect: Dialect, *, is_confined: bool) -> Dialect:
+    writing = dialect.writing
+    assert writing
+    phrases = {phrase: why for phrase, why in dialect.refused_phrases.items() if phrase not in writing.allowed}
+    # A sequence that is named in a string may be another schema's.
+    own = replace(writing, allowed=frozenset()) if is_confined else writing
+    return replace(dialect, lexicon=writing.lexicon or dialect.lexicon, refused_phrases=phrases, writing=own)
 
 
 def check_write(sql: str, params: Mapping[str, object], dialect: Dialect) -> CheckedWrite:

@@ -9,8 +9,26 @@ class AnswerAwaitedError(Exception):
 
 
 @dataclass(frozen=True, slots=True)
-class Caller:
+class Identity:
+    """By default the person at this machine, who has no roles and no tenant."""
+
     name: str = "local"
+    roles: frozenset[str] = frozenset()
+    tenant: str | None = None
+    # One of many, as against a name that all callers share.
+    is_individual: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Tenant:
+    """Where a caller is confined to. Names are as stored."""
+
+    schema: str
+    role: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Caller:
     # Puts a yes-or-no question to the person. None where the client has no way to.
     confirm: Callable[[str], Awaitable[bool]] | None = None
     # Tells how many rows are done.

@@ -27,6 +27,8 @@ class Rows(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     row_count: int
     truncated: bool
     note: str | None = None
+    # Set when the reply comes from the cache.
+    age_seconds: float | None = None
     columns: Sequence[str]
     types: Sequence[str]
     rows: Sequence[Sequence[Value]]

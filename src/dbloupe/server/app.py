@@ -1,5 +1,6 @@
 """The MCP server over a toolbox, whatever the transport."""
 
+from collections.abc import Callable
 from typing import Any
 
 from mcp import types
@@ -20,44 +21,53 @@ Context = ServerRequestContext[Any]
 Page = types.PaginatedRequestParams | None
 
 
-def build_server(toolbox: Toolbox) -> Server[Any]:
+def local_server(toolbox: Toolbox) -> Server[Any]:
+    security = RequestStateSecurity.ephemeral() if "execute" in toolbox.native else None
+    return build_server(lambda context: toolbox, security, instructions(toolbox))
+
+
+def build_server(
+    toolbox_of: Callable[[Context], Toolbox], security: RequestStateSecurity | None, text: str | None = None
+) -> Server[Any]:
+    """`security` seals a question to the person until its answer comes back. `text` is the instructions."""
+
     async def on_list_tools(context: Context, page: Page) -> types.ListToolsResult:
-        return types.ListToolsResult(tools=[_declare(tool) for tool in toolbox.tools.values()])
+        return types.ListToolsResult(tools=[_declare(tool) for tool in toolbox_of(context).tools.values()])
 
     async def on_call_tool(
         context: Context, call: types.CallToolRequestParams
     ) -> types.CallToolResult | types.InputRequiredResult:
         try:
-            reply = await toolbox.call(call.name, call.arguments or {}, caller_of(context, call))
+            reply = await toolbox_of(context).call(call.name, call.arguments or {}, caller_of(context, call))
         except AnswerAwaitedError as question:
             return asking(str(question))
         return types.CallToolResult(content=[types.TextContent(text=reply.text)], is_error=reply.is_error)
 
     async def on_list_resources(context: Context, page: Page) -> types.ListResourcesResult:
-        return types.ListResourcesResult(resources=list_resources(toolbox))
+        return types.ListResourcesResult(resources=list_resources(toolbox_of(context)))
 
     async def on_list_resource_templates(context: Context, page: Page) -> types.ListResourceTemplatesResult:
-        return types.ListResourceTemplatesResult(resource_templates=list_templates(toolbox))
+        return types.ListResourceTemplatesResult(resource_templates=list_templates(toolbox_of(context)))
 
     async def on_read_resource(context: Context, read: types.ReadResourceRequestParams) -> types.ReadResourceResult:
-        return types.ReadResourceResult(contents=[await read_resource(toolbox, read.uri)])
+        return types.ReadResourceResult(contents=[await read_resource(toolbox_of(context), read.uri)])
 
     async def on_list_prompts(context: Context, page: Page) -> types.ListPromptsResult:
-        return types.ListPromptsResult(prompts=list_prompts(toolbox))
+        return types.ListPromptsResult(prompts=list_prompts(toolbox_of(context)))
 
     async def on_get_prompt(context: Context, get: types.GetPromptRequestParams) -> types.GetPromptResult:
-        return get_prompt(toolbox, get.name, get.arguments or {})
+        return get_prompt(toolbox_of(context), get.name, get.arguments or {})
 
     async def on_completion(context: Context, asked: types.CompleteRequestParams) -> types.CompleteResult:
         others = (asked.context and asked.context.arguments) or {}
         return types.CompleteResult(
-            completion=await complete(toolbox, asked.argument.name, asked.argument.value, others)
+            completion=await complete(toolbox_of(context), asked.argument.name, asked.argument.value, others)
         )
 
     server = Server(
         "dbloupe",
         version=__version__,
-        instructions=instructions(toolbox),
+        instructions=text,
         on_list_tools=on_list_tools,
         on_call_tool=on_call_tool,
         on_list_resources=on_list_resources,
@@ -67,8 +77,8 @@ def build_server(toolbox: Toolbox) -> Server[Any]:
         on_get_prompt=on_get_prompt,
         on_completion=on_completion,
     )
-    if "execute" in toolbox.native:
-        server.middleware.append(RequestStateBoundary(RequestStateSecurity.ephemeral(), default_audience="dbloupe"))
+    if security:
+        server.middleware.append(RequestStateBoundary(security, default_audience="dbloupe"))
     return server
 
 

@@ -8,7 +8,7 @@ import anyio
 from mcp.server import Server
 from mcp.server.stdio import stdio_server
 
-from dbloupe.server.app import build_server
+from dbloupe.server.app import local_server
 from dbloupe.server.wire import Wire
 from dbloupe.tools.toolbox import Toolbox
 
@@ -24,7 +24,7 @@ async def serve_stdio(toolbox: Toolbox) -> None:
                 for name in _STOP_SIGNALS:
                     if number := getattr(signal, name, None):
                         signal.signal(number, lambda *_: loop.call_soon_threadsafe(serving.cancel))
-                await _run(build_server(toolbox), wire)
+                await _run(local_server(toolbox), wire)
 
 
 async def _run(server: Server[Any], streams: Any) -> None:

@@ -7,7 +7,7 @@ from typing import Any, Self
 from dbloupe.gate.audit import Record
 from dbloupe.gate.audit_log import AuditLog
 from dbloupe.gate.connection import Connection
-from dbloupe.model.caller import AnswerAwaitedError, Caller
+from dbloupe.model.caller import AnswerAwaitedError, Identity
 from dbloupe.model.errors import LoupeError
 from dbloupe.model.results import Rows
 from dbloupe.tools.tool import Effect, Tool
@@ -19,7 +19,7 @@ class Auditing:
     def __init__(
         self,
         log: AuditLog | None,
-        caller: Caller,
+        caller: Identity,
         tool: Tool | None,
         connection: Connection | None,
         given: Mapping[str, object],
@@ -28,7 +28,10 @@ class Auditing:
         if not log:
             return
         self._record = Record(
-            caller=caller.name, tool=tool.name if tool else None, connection=connection.name if connection else None
+            caller=caller.name,
+            tenant=caller.tenant,
+            tool=tool.name if tool else None,
+            connection=connection.name if connection else None,
         )
         sql = tool.saved[1] if tool and tool.saved else given.get("sql")
         if connection and isinstance(sql, str):

@@ -35,7 +35,8 @@ async def _create_database(call: Call) -> dict[str, object]:
 
 
 def _creates_databases(connection: Connection) -> bool:
-    return connection.may_create and bool(connection.dialect.writing and connection.dialect.writing.creates_databases)
+    writing = connection.dialect.writing
+    return connection.may_create and not connection.tenant and bool(writing and writing.creates_databases)
 
 
 CREATE_TABLE = Tool(

@@ -3,7 +3,7 @@
 from dbloupe.explore.advice import with_advice
 from dbloupe.explore.findings import Findings
 from dbloupe.gate.budget import largest, shorten
-from dbloupe.gate.connection import Connections
+from dbloupe.gate.connections import Connections
 from dbloupe.gate.visit import Visit
 from dbloupe.model.results import Plan
 from dbloupe.model.values import json_size
@@ -27,7 +27,7 @@ async def _explain(call: Call) -> dict[str, object]:
         plan = visit.explain(sql, params, analyze=given.get("analyze", False), mode=given.get("mode"))
         return plan, Findings(visit, sql, params).of(plan)
 
-    plan, findings = await with_advice(call.connection, sql, work)
+    plan, findings = await with_advice(call.connection, sql, call.connection.visit(work))
     whole: dict[str, object] = {"plan": plan.text, "findings": findings}
     if json_size(whole) <= max_bytes:
         return whole

@@ -4,7 +4,7 @@ import asyncio
 import os
 from collections.abc import Awaitable, Callable
 
-from dbloupe.gate.export import Export
+from dbloupe.gate.export import Export, folder_of
 from dbloupe.tools.arguments import Argument
 from dbloupe.tools.query import PARAMS, SQL
 from dbloupe.tools.tool import Call, Effect, Tool
@@ -15,7 +15,8 @@ _SECONDS_BETWEEN_REPORTS = 1.0
 async def _export_query(call: Call) -> dict[str, object]:
     settings, sql, params = call.connections.settings, call.arguments["sql"], call.arguments.get("params", {})
     folder = settings.folder / os.path.expanduser(settings.options.export_dir)  # noqa: PTH111 (never raises)
-    export, report = Export(folder.absolute(), call.arguments["file"]), call.caller.report_progress
+    folder = folder_of(call.connections.identity, folder.absolute())
+    export, report = Export(folder, call.arguments["file"]), call.caller.report_progress
     reporting = asyncio.create_task(_keep_reporting(export, report)) if report else None
     try:
         await call.connection.visit(lambda visit: export.run(visit, sql, params), limit="export_timeout")

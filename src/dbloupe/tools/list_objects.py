@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 
 from dbloupe.config.limits import Limits
 from dbloupe.gate.budget import take_rows
-from dbloupe.gate.connection import Connections
+from dbloupe.gate.connections import Connections
 from dbloupe.gate.names import split_table_name
 from dbloupe.gate.visit import Visit
 from dbloupe.model.catalog import Table

@@ -3,7 +3,7 @@
 import logging
 
 from dbloupe.explore.search.searcher import Searcher
-from dbloupe.gate.connection import Connections
+from dbloupe.gate.connections import Connections
 from dbloupe.model.errors import SettingsError, did_you_mean
 from dbloupe.tools.create import CREATE_DATABASE, CREATE_TABLE
 from dbloupe.tools.describe_tables import DESCRIBE_TABLES
@@ -25,22 +25,29 @@ from dbloupe.tools.write import EXECUTE, INSERT_ROWS
 log = logging.getLogger(__name__)
 
 
-def offered_tools(connections: Connections) -> list[Tool]:
+def offered_tools(connections: Connections, searcher: Searcher, *, is_shared: bool) -> list[Tool]:
     options = connections.settings.options
-    searcher = Searcher(options.search_model, connections.settings.folder)
-    native = [LIST_CONNECTIONS, list_objects_tool(connections), DESCRIBE_TABLES, search_schema_tool(searcher), QUERY]
-    native += [explain_tool(connections), PROFILE_TABLE, FIND_VALUE, FOLLOW_RECORD, DIAGNOSE]
-    native += [EXECUTE, INSERT_ROWS, CREATE_TABLE, CREATE_DATABASE, EXPORT_QUERY, SAVE_CONNECTION]
+    saves = options.save_connections and not is_shared
+    switches = {EXPORT_QUERY.name: bool(options.export_dir), SAVE_CONNECTION.name: saves}
+    native = [tool for tool in _native(connections, searcher) if switches.get(tool.name, True)]
     saved = [saved_query_tool(name, query, each) for each in connections for name, query in each.queries.items()]
-    switches = {EXPORT_QUERY.name: bool(options.export_dir), SAVE_CONNECTION.name: options.save_connections}
-    applying = [tool for tool in native if switches.get(tool.name, True) and any(map(tool.offered_by, connections))]
-    by_name = {tool.name: tool for tool in (*applying, *saved)}
-    known = [tool.name for tool in (*native, *saved)]
-    for name in options.tools or ():
-        if name not in known:
-            raise SettingsError(
-                f"tools names {name[:80]!r}, and there is no such tool. {did_you_mean(name, known) or ''}"
-            )
-        if name not in by_name:
-            log.warning("tools names %s, which the other settings do not offer", name)
+    by_name = {tool.name: tool for tool in (*native, *saved) if any(map(tool.offered_by, connections))}
     return [tool for name, tool in by_name.items() if options.tools is None or name in options.tools]
+
+
+def check_listed_tools(connections: Connections, searcher: Searcher, *, is_shared: bool) -> None:
+    known = [tool.name for tool in _native(connections, searcher)]
+    known += [name for each in connections for name in each.queries]
+    offered = {tool.name for tool in offered_tools(connections, searcher, is_shared=is_shared)}
+    for name in connections.settings.options.tools or ():
+        if name not in known:
+            advice = did_you_mean(name, known) or ""
+            raise SettingsError(f"tools names {name[:80]!r}, and there is no such tool. {advice}")
+        if name not in offered:
+            log.warning("tools names %s, which the other settings do not offer", name)
+
+
+def _native(connections: Connections, searcher: Searcher) -> list[Tool]:
+    tools = [LIST_CONNECTIONS, list_objects_tool(connections), DESCRIBE_TABLES, search_schema_tool(searcher), QUERY]
+    tools += [explain_tool(connections), PROFILE_TABLE, FIND_VALUE, FOLLOW_RECORD, DIAGNOSE]
+    return [*tools, EXECUTE, INSERT_ROWS, CREATE_TABLE, CREATE_DATABASE, EXPORT_QUERY, SAVE_CONNECTION]

@@ -14,7 +14,7 @@ PARAMS = Argument("params", "object", "Values for :name placeholders")
 
 async def _query(call: Call) -> Rows:
     sql, params, connection = call.arguments["sql"], call.arguments.get("params", {}), call.connection
-    rows = await with_advice(connection, sql, lambda visit: visit.query(sql, params, call.arguments.get("max_rows")))
+    rows = await with_advice(connection, sql, connection.query(sql, params, call.arguments.get("max_rows")))
     if "find_value" in call.offered and (note := note_on_nothing_found(rows, sql, params, connection.dialect)):
         noted = replace(rows, note=f"{rows.note or ''} {note}".strip())
         return noted if json_size(noted) <= connection.limits.max_bytes else rows

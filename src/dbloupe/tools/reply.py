@@ -18,7 +18,11 @@ log = logging.getLogger(__name__)
 @dataclass(frozen=True, slots=True)
 class Reply:
     text: str
-    is_error: bool = False
+    error: ErrorKind | None = None
+
+    @property
+    def is_error(self) -> bool:
+        return self.error is not None
 
 
 def success(result: object, max_bytes: int) -> Reply:
@@ -48,4 +52,4 @@ def failure(error: LoupeError, max_bytes: int) -> Reply:
         return {"error": error.kind, **{key: shorten(text, chars) for key, text in safe.items()}, **kept}
 
     chars = largest(_LONGEST_MESSAGE, lambda chars: json_size(body(chars)) <= max_bytes)
-    return Reply(json_text(body(chars)), is_error=True)
+    return Reply(json_text(body(chars)), error.kind)

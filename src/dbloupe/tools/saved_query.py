@@ -10,7 +10,7 @@ from dbloupe.tools.tool import Call, Tool
 def saved_query_tool(name: str, query: SavedQuery, connection: Connection) -> Tool:
     async def run(call: Call) -> Rows:
         # With no advice on an error, which would tell of tables that the list of tools may leave out.
-        return await connection.visit(lambda visit: visit.query(query.sql, call.arguments))
+        return await connection.query(query.sql, call.arguments)
 
     arguments = [Argument(each, kind, required=True, may_be_empty=True) for each, kind in query.params.items()]
     description = query.description or f"A saved query on {connection.name}."

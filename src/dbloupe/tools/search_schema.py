@@ -38,7 +38,11 @@ async def _run(searcher: Searcher, call: Call) -> dict[str, Any]:
     question, limit = call.arguments["query"][:_QUESTION_CHARS], min(call.arguments.get("limit", 10), _MOST_TABLES)
 
     def work(visit: Visit) -> dict[str, Any]:
-        reply = partial(_reply, searcher.search(visit, question, limit, call.connection.name), visit.dialect)
+        reply = partial(
+            _reply,
+            searcher.search(visit, question, limit, f"{call.connection.name} {call.connection.tenant or ''}"),
+            visit.dialect,
+        )
         for columns in _COLUMN_COUNTS:
             if json_size(whole := reply(limit, columns)) <= visit.limits.max_bytes:
                 return whole

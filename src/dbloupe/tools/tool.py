@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any
 
-from dbloupe.gate.connection import Connection, Connections
+from dbloupe.gate.connection import Connection
+from dbloupe.gate.connections import Connections
 from dbloupe.model.caller import Caller
 from dbloupe.tools.arguments import Argument, object_schema
 

@@ -1,15 +1,15 @@
 """The one place where tools are called, and where each call is recorded."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
-from dbloupe.gate.connection import Connection, Connections
+from dbloupe.gate.connection import Connection
+from dbloupe.gate.connections import Connections
 from dbloupe.model.caller import AnswerAwaitedError, Caller
 from dbloupe.model.errors import ErrorKind, LoupeError, did_you_mean
 from dbloupe.tools.arguments import Argument, read_arguments
 from dbloupe.tools.auditing import Auditing
-from dbloupe.tools.offer import offered_tools
 from dbloupe.tools.reply import Reply, as_told, failure, success
 from dbloupe.tools.tool import Call, Tool
 
@@ -20,9 +20,9 @@ log = logging.getLogger(__name__)
 
 
 class Toolbox:
-    def __init__(self, connections: Connections) -> None:
+    def __init__(self, connections: Connections, tools: Iterable[Tool]) -> None:
         self.connections = connections
-        self.tools: Mapping[str, Tool] = {tool.name: self._as_offered(tool) for tool in offered_tools(connections)}
+        self.tools: Mapping[str, Tool] = {tool.name: self._as_offered(tool) for tool in tools}
         # Resources, prompts and notes rest on these alone, since a saved query may have taken another's name.
         self.native: Mapping[str, Tool] = {name: tool for name, tool in self.tools.items() if not tool.saved}
 
@@ -34,7 +34,7 @@ class Toolbox:
         target = self._target(tool, given)
         connection = target or self.connections.named(None)
         audit = connection.audit if target else self.connections.audit or connection.audit
-        with Auditing(audit, caller, tool, target, given) as auditing:
+        with Auditing(audit, self.connections.identity, tool, target, given) as auditing:
             try:
                 if not tool:
                     advice = did_you_mean(name, self.tools) or f"The tools are: {', '.join(self.tools) or 'none'}."

@@ -18,6 +18,7 @@ class HANA(Engine):
         own_lock="a read-only session, one statement to a message",
         object_kinds=("schemas", "indexes", "sequences", "routines", "triggers", "synonyms"),
         implicit_schemas=("SYS",),
+        takes_tenants=True,
     )
     extra = "hana"
 

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import groupby
 from typing import Any
@@ -40,6 +40,10 @@ class HANACatalog(Catalog):
     def tables(self, schema: str | None) -> Sequence[Table]:
         rows = self._in_schema(sql.TABLES, schema)
         return [Table(self._name(owner, name), kind, comment=comment) for owner, name, kind, comment in rows]
+
+    def public_names(self, names: Collection[str]) -> Collection[str]:
+        batches = sql.in_batches(sql.PUBLIC_NAMES, sorted(names))
+        return [name for query, batch in batches for (name,) in self._fetch(query, *batch)]
 
     def estimate_rows(self, tables: Sequence[Table]) -> Mapping[TableName, int]:
         counts = self._by_table(sql.ROW_COUNTS, [table for table in tables if table.kind == "table"])

@@ -27,6 +27,7 @@ DIALECT = Dialect(
         fold=str.upper,
     ),
     phrasebook=PHRASEBOOK,
+    shared_names=r"sys\.dummy",
     writing=Writing(
         words("""
             BIGINT BLOB BOOLEAN CLOB DATE DECIMAL DOUBLE INT INTEGER NCLOB NVARCHAR REAL SECONDDATE SMALLDECIMAL

@@ -7,6 +7,7 @@ from contextlib import contextmanager, suppress
 from types import ModuleType
 from typing import Any
 
+from dbloupe.engines.hana.dialect import DIALECT
 from dbloupe.engines.hana.errors import connect_error, query_error
 from dbloupe.model.deadline import Deadline
 
@@ -46,6 +47,9 @@ class Link:
         with self.cursor(deadline) as cursor:
             cursor.execute(sql, values)
             return [tuple(row) for row in cursor.fetchall()] if cursor.description else []
+
+    def set_schema(self, schema: str, deadline: Deadline) -> None:
+        self.run(deadline, f"SET SCHEMA {DIALECT.quote(schema)}")
 
     def commit(self) -> None:
         with self.translating_errors():

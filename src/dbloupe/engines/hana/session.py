@@ -15,6 +15,7 @@ from dbloupe.engines.hana.link import Link
 from dbloupe.engines.hana.options import Target
 from dbloupe.engines.hana.stored_code import code_behind
 from dbloupe.engines.hana.values import outputs_note, parameters, type_name, with_large_values
+from dbloupe.model.caller import Tenant
 from dbloupe.model.errors import ErrorKind, LoupeError, StaleConnectionError
 from dbloupe.model.results import Cursor, Plan
 from dbloupe.model.statement import Mention, Statement, StoredCode
@@ -35,6 +36,7 @@ class HANASession(Session):
         except LoupeError:
             self.close()
             raise
+        self._first_schema = self._schema
         self.catalog = HANACatalog(self, self._schema, target.warnings)
 
     @contextmanager
@@ -62,6 +64,13 @@ class HANASession(Session):
 
     def stored_code(self, mentions: Collection[Mention]) -> Iterable[StoredCode]:
         return code_behind(self, mentions)
+
+    def confine(self, tenant: Tenant) -> None:
+        if tenant.schema != self._schema:
+            with _retrying_if_lost():
+                self._link.set_schema(tenant.schema, self.deadline)
+            self._schema = tenant.schema
+            self.catalog = HANACatalog(self, self._schema, self._target.warnings)
 
     def cancel(self) -> None:
         self._at_work.cancel()
@@ -128,6 +137,8 @@ class HANASession(Session):
         with closing(Link(self._driver, keywords)) as link, plans.plan_name(link) as name:
             self._at_work = link
             try:
+                if self._schema != self._first_schema:
+                    link.set_schema(self._schema, self.deadline)
                 return plans.operators(link, name, statement, self.deadline)
             finally:
                 # Cancellations repeat, and must not hit the clean-up.

@@ -4,12 +4,16 @@ from dbloupe.engines.hana.dialect import DIALECT
 from dbloupe.engines.hana.link import Link
 from dbloupe.engines.hana.values import parameters
 from dbloupe.engines.writer import TransactionWriter, not_a_write
+from dbloupe.model.caller import Tenant
 from dbloupe.model.statement import Statement
 
 
 class HANAWriter(TransactionWriter):
     def __init__(self, link: Link) -> None:
         self._link = link
+
+    def confine(self, tenant: Tenant) -> None:
+        self._link.set_schema(tenant.schema, self.deadline)
 
     def run(self, statement: Statement) -> int:
         # DDL would commit by itself, so it must not even be sent.

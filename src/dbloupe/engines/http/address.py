@@ -1,10 +1,9 @@
 """Where an HTTP database answers, and whether a secret may be sent there."""
 
-import ipaddress
 from dataclasses import dataclass
 from pathlib import Path
 
-from dbloupe.config.url import Host, Url, parse_url
+from dbloupe.config.url import Host, Url, is_loopback, parse_url
 from dbloupe.model.errors import ErrorKind, LoupeError, SettingsError
 
 # For `Url.check_options`, beside the engine's own.
@@ -52,10 +51,7 @@ class Address:
 
     @property
     def is_loopback(self) -> bool:
-        try:
-            return ipaddress.ip_address(self.host).is_loopback
-        except ValueError:
-            return self.host.lower() == "localhost"
+        return is_loopback(self.host)
 
     def check_secret_may_travel(self) -> None:
         """A tunnel changes nothing here: from its far end to the host, the secret would still be in clear."""

@@ -18,6 +18,8 @@ class MySQL(Engine):
         own_lock="a read-only session, one statement to a message",
         object_kinds=("schemas", "databases", "indexes", "sequences", "routines", "triggers"),
         diagnoses=True,
+        takes_tenants=True,
+        takes_tenant_roles=True,
     )
     default_port = DEFAULT_PORT
 

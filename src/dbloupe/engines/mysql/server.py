@@ -4,10 +4,11 @@ import re
 from contextlib import closing
 from dataclasses import dataclass
 
-from dbloupe.engines.mysql.dialect import MODES_TURNED_OFF
+from dbloupe.engines.mysql.dialect import DIALECT, MODES_TURNED_OFF
 from dbloupe.engines.mysql.options import Target
 from dbloupe.engines.mysql.parameters import literal
 from dbloupe.engines.mysql.wire import Wire
+from dbloupe.model.caller import Tenant
 from dbloupe.model.deadline import Deadline
 from dbloupe.model.errors import ErrorKind, LoupeError
 
@@ -80,3 +81,10 @@ class Server:
             f"SET NAMES utf8mb4, SESSION {read_only} = {int(not writable)}, {self._fixed_settings}, {timeout},"
             f" sql_select_limit = {min(enough_rows or _ALL_ROWS, _ALL_ROWS)}"
         )
+
+
+def enter(tenant: Tenant, wire: Wire, deadline: Deadline) -> None:
+    """The role comes first, since it may be what opens the database."""
+    if tenant.role:
+        wire.send(f"SET ROLE {DIALECT.quote(tenant.role)}", deadline)
+    wire.send(f"USE {DIALECT.quote(tenant.schema)}", deadline)

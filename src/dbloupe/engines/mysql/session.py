@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from typing import Any
 
 from dbloupe.engines.contract import Session
@@ -11,10 +12,11 @@ from dbloupe.engines.mysql.catalog import MySQLCatalog
 from dbloupe.engines.mysql.options import Target
 from dbloupe.engines.mysql.parameters import sql_of
 from dbloupe.engines.mysql.plans import explain
-from dbloupe.engines.mysql.server import Server
+from dbloupe.engines.mysql.server import Server, enter
 from dbloupe.engines.mysql.stored_code import StoredCodeFinder
 from dbloupe.engines.mysql.transactions import all_roll_back
 from dbloupe.engines.mysql.wire import Wire
+from dbloupe.model.caller import Tenant
 from dbloupe.model.deadline import Deadline
 from dbloupe.model.errors import ErrorKind, LoupeError, StaleConnectionError
 from dbloupe.model.results import Cursor, Plan
@@ -41,6 +43,9 @@ class MySQLSession(Session):
         # The call and the row limit that the server's settings were last made for.
         self._settings_for: tuple[Deadline, int | None] | None = None
         self._meets_stored_code = False
+        # The tenant that the gate asked for, and the one whose schema and role the server has.
+        self._tenant: Tenant | None = None
+        self._entered: Tenant | None = None
         self._cancelled = threading.Event()
 
     @contextmanager
@@ -63,6 +68,12 @@ class MySQLSession(Session):
         found = list(self._stored_code.behind(mentions))
         self._meets_stored_code |= bool(found)
         return found
+
+    def confine(self, tenant: Tenant) -> None:
+        if tenant != self._tenant:
+            self._tenant, self._server = tenant, replace(self._server, database=tenant.schema)
+            self.catalog = MySQLCatalog(self, self._server)
+            self._stored_code = StoredCodeFinder(self, self._server)
 
     def can_undo(self, targets: Collection[Mention]) -> bool:
         return all_roll_back(self.fetch, self._server, targets)
@@ -98,9 +109,14 @@ class MySQLSession(Session):
             self._finish()
 
     def _apply_settings(self, enough_rows: int | None) -> None:
-        if self._settings_for == (self.deadline, enough_rows):
+        if self._settings_for == (self.deadline, enough_rows) and self._entered == self._tenant:
             return
         try:
+            if self._tenant and self._entered != self._tenant:
+                self._entered = None
+                self._wire.reset(self.deadline)
+                enter(self._tenant, self._wire, self.deadline)
+                self._entered = self._tenant
             self._wire.send(self._server.settings(self.deadline, enough_rows), self.deadline)
         except LoupeError as error:
             # The server never got as far as the statement, so sending it again repeats nothing.
@@ -128,7 +144,7 @@ class MySQLSession(Session):
 
     def _reset(self) -> None:
         """Stored code can leave variables and settings behind; and locks, if its text is hidden from the account."""
-        self._meets_stored_code, self._settings_for = False, None
+        self._meets_stored_code, self._settings_for, self._entered = False, None, None
         try:
             self._wire.reset(self.deadline)
         except LoupeError:

@@ -5,9 +5,10 @@ from contextlib import suppress
 from dbloupe.engines.mysql.dialect import DIALECT
 from dbloupe.engines.mysql.options import Target
 from dbloupe.engines.mysql.parameters import sql_of
-from dbloupe.engines.mysql.server import Server
+from dbloupe.engines.mysql.server import Server, enter
 from dbloupe.engines.mysql.wire import Wire
 from dbloupe.engines.writer import TransactionWriter, not_a_write
+from dbloupe.model.caller import Tenant
 from dbloupe.model.deadline import Deadline
 from dbloupe.model.errors import LoupeError
 from dbloupe.model.statement import Statement
@@ -27,6 +28,9 @@ class MySQLWriter(TransactionWriter):
         except LoupeError:
             self._wire.close()
             raise
+
+    def confine(self, tenant: Tenant) -> None:
+        enter(tenant, self._wire, self.deadline)
 
     def run(self, statement: Statement) -> int:
         # DDL would commit by itself, so it must not even be sent.

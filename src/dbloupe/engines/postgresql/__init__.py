@@ -19,6 +19,8 @@ class PostgreSQL(Engine):
         object_kinds=("schemas", "databases", "indexes", "sequences", "routines", "triggers", "inheritance"),
         implicit_schemas=("pg_catalog",),
         diagnoses=True,
+        takes_tenants=True,
+        takes_tenant_roles=True,
     )
     default_port = 5432
 

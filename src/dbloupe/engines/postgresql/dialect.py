@@ -80,6 +80,8 @@ DIALECT: Dialect = Dialect(
         # GROUP BY a primary key and TABLESAMPLE need the table itself.
         prefers_tables=True,
     ),
+    # Its functions and types. Its tables are closed as they are under any rule.
+    shared_names=r"pg_catalog\..*",
     writing=Writing(
         words("""
             BIGINT BIGSERIAL BOOL BOOLEAN BYTEA CHAR CIDR DATE DECIMAL FLOAT FLOAT4 FLOAT8 INET INT INT2 INT4 INT8

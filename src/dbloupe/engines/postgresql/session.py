@@ -18,7 +18,8 @@ from dbloupe.engines.postgresql.errors import UntypedParameterError, connect_err
 from dbloupe.engines.postgresql.functions import functions_behind
 from dbloupe.engines.postgresql.pipeline import Command, Pipeline, Request
 from dbloupe.engines.postgresql.plans import cost_of, explain
-from dbloupe.engines.postgresql.settings import EXACT, WATCH_CLIENT, set_locally, time_limit
+from dbloupe.engines.postgresql.settings import EXACT, WATCH_CLIENT, for_transaction, set_locally
+from dbloupe.model.caller import Tenant
 from dbloupe.model.catalog import TableName
 from dbloupe.model.deadline import Deadline
 from dbloupe.model.errors import LoupeError
@@ -39,6 +40,7 @@ class PostgreSQLSession(Session):
         self._pipeline = Pipeline(self._connection)
         self._types = values.Types(self._connection.adapters)
         self._settings = set_locally(EXACT)
+        self._tenant: Tenant | None = None
         # While an index is being tried: hypopg's schema, and the index's definition.
         self._imagined: tuple[str, str] | None = None
         try:
@@ -81,6 +83,9 @@ class PostgreSQLSession(Session):
     def stored_code(self, mentions: Collection[Mention]) -> Iterable[StoredCode]:
         return functions_behind(self, mentions)
 
+    def confine(self, tenant: Tenant) -> None:
+        self._tenant = tenant
+
     def cancel(self) -> None:
         self._pipeline.cancel()
 
@@ -96,10 +101,12 @@ class PostgreSQLSession(Session):
     ) -> tuple[PGresult, Iterator[PGresult]]:
         """A string parameter takes its type from its place, as a literal does; where that says nothing, it is text."""
         self.deadline.check()
-        settings, afterwards = Statement.of(f"SELECT {time_limit(self.deadline)}, {self._settings}"), None
+        settings, afterwards = for_transaction(self._settings, self.deadline, self._tenant), None
         if self._imagined:
             schema, definition = self._imagined
-            settings = Statement.of(f"{settings.render()}, {schema}.hypopg_create_index(?)", definition)
+            settings = Statement.of(
+                f"{settings.render()}, {schema}.hypopg_create_index(?)", *settings.values, definition
+            )
             afterwards = Command(f"SELECT {schema}.hypopg_reset()")
         request = Request(values.command(settings), values.command(statement, type_of_strings), afterwards)
         results = self._pipeline.run(request, self.deadline)

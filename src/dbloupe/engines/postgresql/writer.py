@@ -11,8 +11,9 @@ from psycopg.pq.abc import PGresult
 from dbloupe.engines.postgresql import values
 from dbloupe.engines.postgresql.errors import connect_error
 from dbloupe.engines.postgresql.pipeline import Command, Pipeline
-from dbloupe.engines.postgresql.settings import EXACT, set_locally, time_limit
+from dbloupe.engines.postgresql.settings import EXACT, for_transaction, set_locally
 from dbloupe.engines.writer import TransactionWriter, not_a_write
+from dbloupe.model.caller import Tenant
 from dbloupe.model.deadline import Deadline
 from dbloupe.model.errors import LoupeError
 from dbloupe.model.statement import Statement
@@ -28,10 +29,12 @@ class PostgreSQLWriter(TransactionWriter):
             raise connect_error(error) from None
         self._pipeline = Pipeline(self._connection)
 
+    def confine(self, tenant: Tenant) -> None:
+        self._begin(tenant)
+
     def run(self, statement: Statement) -> int:
         if not self._is_in_transaction:
-            self._perform("BEGIN")
-            self._perform(f"SELECT {time_limit(self.deadline)}, {set_locally(EXACT)}")
+            self._begin(None)
         result = self._pipeline.perform(values.command(statement), self.deadline)
         if not (result.command_status or b"").startswith((b"INSERT", b"UPDATE", b"DELETE")):
             raise not_a_write()
@@ -42,6 +45,8 @@ class PostgreSQLWriter(TransactionWriter):
 
     def define(self, sql: str) -> None:
         self._perform(sql)
+        if self._is_in_transaction:
+            self.commit()
 
     def cancel(self) -> None:
         self._pipeline.cancel()
@@ -56,6 +61,11 @@ class PostgreSQLWriter(TransactionWriter):
     @property
     def _is_in_transaction(self) -> bool:
         return self._connection.pgconn.transaction_status in {TransactionStatus.INTRANS, TransactionStatus.INERROR}
+
+    def _begin(self, tenant: Tenant | None) -> None:
+        self._perform("BEGIN")
+        settings = for_transaction(set_locally(EXACT), self.deadline, tenant)
+        self._pipeline.perform(values.command(settings), self.deadline)
 
     def _perform(self, sql: str) -> PGresult:
         return self._pipeline.perform(Command(sql), self.deadline)

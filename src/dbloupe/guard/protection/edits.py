@@ -6,8 +6,9 @@ from dbloupe.guard.protection.names import Names
 
 
 class Edits:
-    def __init__(self, names: Names) -> None:
-        self._names = names
+    def __init__(self, names: Names, role: str = "absent") -> None:
+        """`role` keeps the made-up names of two rounds of edits apart."""
+        self._names, self._role = names, role
         # By the index of the first token that is replaced: the last one, and the new text.
         self._changes: dict[int, tuple[int, str]] = {}
         self._stand_ins: dict[str, str] = {}
@@ -23,7 +24,7 @@ class Edits:
     def make_absent(self, index: int) -> None:
         """The database then fails in its own words, as it does for any name that it does not have."""
         self.absent.add(name := self._names.stored[index])
-        self.replace(index, index, self._stand_in(name, "absent"))
+        self.replace(index, index, self._stand_in(name, self._role))
 
     def rename_query(self, index: int, *, keep_name: bool = False) -> None:
         """So that it cannot be taken for the table of the same name, nor the table for it."""
@@ -51,7 +52,7 @@ class Edits:
                 old = "".join(token.text for token in tokens.all[first : last + 1])
                 text = re.sub(requoted, old.replace("\\", r"\\"), text)
         for stand_in, name in self._stand_ins.items():
-            text = text.replace(stand_in, name)
+            text = text.replace(stand_in, name).replace(stand_in.upper(), name)
         return text
 
     def _stand_in(self, name: str, role: str) -> str:

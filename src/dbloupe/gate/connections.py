@@ -1,0 +1,57 @@
+"""The databases that one server offers, and the part of them that one caller sees."""
+
+import asyncio
+from collections.abc import Iterator
+from copy import copy
+from typing import Self
+
+from dbloupe.config.settings import Settings
+from dbloupe.gate.audit_log import open_audit_log
+from dbloupe.gate.connection import Connection
+from dbloupe.model.caller import Identity
+from dbloupe.model.errors import ErrorKind, LoupeError, did_you_mean
+
+
+class Connections:
+    def __init__(self, settings: Settings) -> None:
+        self.settings, self.identity, options = settings, Identity(), settings.options
+        # The variables that no child process may inherit.
+        secrets = {each.options.password_env for each in settings.connections}
+        secrets |= {"DBLOUPE_URL", options.http.state_key_env}
+        secrets |= {options.auth.token_env, options.auth.secret_env} if options.auth else set()
+        # For the calls that are of no one connection.
+        self.audit = open_audit_log(options.audit, settings.folder)
+        self._by_name = {
+            each.name.casefold(): Connection(each, secrets, self.audit, options.roles.values())
+            for each in settings.connections
+        }
+
+    def seen_by(self, identity: Identity) -> Self:
+        view, roles = copy(self), self.settings.options.roles
+        view.identity = identity
+        view._by_name = {name: seen for name, each in self._by_name.items() if (seen := each.seen_by(identity, roles))}
+        return view
+
+    def __iter__(self) -> Iterator[Connection]:
+        return iter(self._by_name.values())
+
+    def __contains__(self, name: str) -> bool:
+        return name.casefold() in self._by_name
+
+    def __len__(self) -> int:
+        return len(self._by_name)
+
+    def named(self, name: str | None) -> Connection:
+        """With no name, the first."""
+        if not name:
+            return next(iter(self))
+        if connection := self._by_name.get(name.casefold()):
+            return connection
+        advice = did_you_mean(name, (each.name for each in self)) or "list_connections names them all."
+        raise LoupeError(ErrorKind.INVALID_ARGUMENT, f"there is no connection named {name!r}", advice)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *failure: object) -> None:
+        await asyncio.gather(*(connection.close() for connection in self))

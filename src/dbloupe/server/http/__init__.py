@@ -1,0 +1,1 @@
+"""Serving many callers over streamable HTTP."""

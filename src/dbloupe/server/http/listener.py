@@ -1,0 +1,64 @@
+"""Listening on a port, and stopping in good order."""
+
+import logging
+import signal
+import socket
+from urllib.parse import urlsplit
+
+import uvicorn
+from sse_starlette.sse import AppStatus
+
+from dbloupe.config.settings import Settings
+from dbloupe.config.url import is_loopback
+from dbloupe.gate.connections import Connections
+from dbloupe.model.errors import SettingsError
+from dbloupe.server.http.application import application
+
+# Within the 30 s that container platforms usually allow, with time left to cancel the queries.
+GRACE_SECONDS = 20
+
+log = logging.getLogger(__name__)
+
+
+async def serve_http(connections: Connections, host: str, port: int) -> None:
+    """Returns after SIGTERM or SIGINT, when each running call has ended or been cancelled."""
+    _check_exposure(connections.settings, host)
+    # Otherwise every stream is cut at the signal, and with it every running call.
+    AppStatus.disable_automatic_graceful_drain()  # type: ignore[no-untyped-call]
+    # uvicorn raises the signal again when it has stopped, which would end the process before the queries.
+    for number in signal.SIGINT, signal.SIGTERM:
+        signal.signal(number, lambda *_: None)
+    with _listening(host, port) as listener:
+        url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}/mcp"
+        config = uvicorn.Config(
+            application(connections, host, url),
+            log_config=None,
+            # A client may put a token in the query string.
+            access_log=False,
+            server_header=False,
+            proxy_headers=False,
+            ws="none",
+            lifespan="on",
+            timeout_graceful_shutdown=GRACE_SECONDS,
+        )
+        log.info("listening on %s", url)
+        async with connections:
+            await uvicorn.Server(config).serve([listener])
+
+
+def _check_exposure(settings: Settings, host: str) -> None:
+    options = settings.options
+    if not options.auth and not is_loopback(host):
+        raise SettingsError(f"anyone who can reach {host} could read the databases. Add [auth] to the settings file")
+    if options.roles or any(each.options.tenant_schema for each in settings.connections):
+        if not (options.auth and options.auth.issuer):
+            raise SettingsError("roles and tenants come from a token's claims, so [auth] needs an issuer")
+    elif not options.auth and not is_loopback(urlsplit(options.http.public_url).hostname or host):
+        log.warning("there is a public_url and no [auth], so the proxy in front must do the signing in")
+
+
+def _listening(host: str, port: int) -> socket.socket:
+    try:
+        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except (OSError, OverflowError) as error:
+        raise SettingsError(f"cannot listen on {host}, port {port}: {error}") from None
