@@ -12,6 +12,7 @@ from tests.support.assistant import in_process, over_stdio  # noqa: E402
 from tests.support.databases import make_database  # noqa: E402, F401
 from tests.support.mysql import mariadb, mysql, mysql_or_mariadb  # noqa: E402, F401
 from tests.support.postgres import PostgresServer  # noqa: E402
+from tests.support.trino import trino  # noqa: E402, F401
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -51,6 +51,7 @@ class Subject:
     create_newcomer: str = "CREATE TABLE newcomer (word VARCHAR(20) NOT NULL PRIMARY KEY)"
     has_foreign_keys: bool = True
     has_indexes: bool = True
+    has_not_null: bool = True
     # Enough for more than one statement of insert_rows.
     rows_inserted: int = 620
     # Tells a recording of the database that dbloupe has just changed it.

@@ -66,10 +66,11 @@ class Contract(Writes):
         for kind in capabilities.object_kinds:
             assert assistant.call("list_objects", kind=kind)["columns"][0] == "name"
 
-    def test_columns_come_in_order_with_types_and_nulls(self, assistant):
+    def test_columns_come_in_order_with_types_and_nulls(self, assistant, subject):
         authors = assistant.describe("AUTHORS")
         assert plainly(column["name"] for column in authors["columns"]) == ["id", "name", "born"]
-        assert [column.get("not_null", False) for column in authors["columns"]] == [True, True, False]
+        required = [subject.has_not_null, subject.has_not_null, False]
+        assert [column.get("not_null", False) for column in authors["columns"]] == required
         assert "int" in authors["columns"][2]["type"].lower()
         assert plainly(column["name"] for column in assistant.describe("book_titles")["columns"]) == ["title"]
 

@@ -21,6 +21,8 @@ AS_FOUND = [[1, 1961], [2, None], [3, 1980]]
 class Writes:
     @pytest.fixture
     def writer(self, serve, subject, tmp_path):
+        if not engine_for(parse_url(subject.url)).dialect.writing:
+            pytest.skip("the engine declares that it only reads")
         return lambda **limits: serve(
             config(tmp_path, library={"url": subject.url, "write": True, "create": True, **limits})
         )

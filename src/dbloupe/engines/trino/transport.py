@@ -1,0 +1,123 @@
+"""The HTTP session under the client. It talks to one address only, and bounds each reply's size."""
+
+import re
+import ssl
+from base64 import b64encode
+from io import BytesIO
+from typing import Any
+from urllib.parse import urlsplit
+
+import requests
+from requests.adapters import HTTPAdapter
+from requests.utils import get_environ_proxies
+
+from dbloupe.config.redaction import keep_secret
+from dbloupe.engines.contract import Login
+from dbloupe.engines.http.address import Address
+from dbloupe.engines.http.client import MAX_DOCUMENT_BYTES
+from dbloupe.engines.http.failures import Rejection, UnreachableError, seconds_to_wait
+from dbloupe.engines.trino.options import Options
+from dbloupe.model.errors import ErrorKind, LoginRefusedError, LoupeError
+
+_CHUNK_BYTES = 65536
+
+
+class GatewayError(LoupeError):
+    """A status after which Trino's protocol has a client ask again."""
+
+
+class Transport(requests.Session):
+    """Every reply that it returns is a success, and every failure is a `LoupeError`."""
+
+    def __init__(self, options: Options, login: Login) -> None:
+        super().__init__()
+        self._address = address = options.address
+        self._connect_seconds = login.deadline.milliseconds_left / 1000
+        dialled = (
+            Address(login.tunnel.name, login.tunnel.port or address.port, address.tls) if login.tunnel else address
+        )
+        self._origin = f"{'https' if address.tls else 'http'}://{dialled}"
+        # Or .netrc would replace the login, and a variable the authorities to trust.
+        self.trust_env = False
+        if login.tunnel:
+            self.headers["Host"] = str(address)
+        elif address.tls and not address.is_loopback:
+            self.proxies = get_environ_proxies(self._origin)
+        if login.password:
+            address.check_secret_may_travel()
+            self.headers["Authorization"] = _authorization(options.user, login.password)
+        if address.tls:
+            self.verify = str(address.ca_file) if address.ca_file else True
+            self.mount("https://", _VerifyingAdapter(address))
+
+    def request(self, method: Any, url: Any, *unused: Any, **given: Any) -> requests.Response:  # type: ignore[override]
+        """Only the path of `url` counts. The server writes the later ones, and may know itself by another name."""
+        target, seconds = urlsplit(url)._replace(scheme="", netloc="").geturl(), given["timeout"]
+        try:
+            with super().request(
+                method,
+                f"{self._origin}/{target.lstrip('/')}",
+                data=given.get("data"),
+                headers=given.get("headers"),
+                timeout=(min(seconds, self._connect_seconds), seconds),
+                allow_redirects=False,
+                stream=True,
+            ) as streamed:
+                body = _body_of(streamed)
+        except OSError as error:
+            raise self._unanswered(error) from None
+        if streamed.status_code >= 300:
+            wait = seconds_to_wait(streamed.headers.get("Retry-After", ""))
+            failure = Rejection(streamed.status_code, body, wait).error()
+            if streamed.status_code in {502, 503, 504}:
+                raise GatewayError(failure.kind, failure.message, failure.suggestion)
+            raise failure
+        reply = requests.Response()
+        reply.status_code, reply.headers, reply.raw = streamed.status_code, streamed.headers, BytesIO(body)
+        return reply
+
+    def _unanswered(self, error: BaseException) -> LoupeError:
+        # The outer messages repeat the path, which holds the key to a query's results.
+        while cause := error.__cause__ or error.__context__:
+            error = cause
+        if isinstance(error, ssl.SSLCertVerificationError):
+            advice = "Check the host's name. For a private certificate authority, set the URL option ca_file."
+        elif isinstance(error, ssl.SSLError):
+            advice = "If the server has no TLS, set the URL option tls=false."
+        else:
+            advice = "Check the host, the port, the option tls and any firewall between."
+        return UnreachableError(f"no answer from {self._address}: {error}", advice)
+
+
+class _VerifyingAdapter(HTTPAdapter):
+    """Checks the certificate against the URL's host, also at a tunnel's entrance."""
+
+    def __init__(self, address: Address) -> None:
+        self._address = address
+        super().__init__()
+
+    def init_poolmanager(self, *arguments: Any, **options: Any) -> None:
+        # Left to itself, requests trusts only its own bundle, and not the system's authorities.
+        context = None if self._address.ca_file else ssl.create_default_context()
+        super().init_poolmanager(*arguments, **options, ssl_context=context, server_hostname=self._address.host)
+
+
+def _authorization(user: str | None, password: str) -> str:
+    if user is None:
+        if not re.fullmatch(r"[!-~]+", token := password.strip()):
+            raise LoginRefusedError("the token holds a character that no token has", "A password needs a user's name.")
+        return f"Bearer {token}"
+    try:
+        return "Basic " + keep_secret(b64encode(f"{user}:{password}".encode("latin-1")).decode())
+    except UnicodeError:
+        raise LoginRefusedError("Trino reads a password as Latin-1, and this one has other characters") from None
+
+
+def _body_of(reply: requests.Response) -> bytes:
+    body = bytearray()
+    for chunk in reply.iter_content(_CHUNK_BYTES):
+        body += chunk
+        if len(body) > MAX_DOCUMENT_BYTES:
+            message = f"Trino sent more than {MAX_DOCUMENT_BYTES // 1_000_000} MB in one piece"
+            raise LoupeError(ErrorKind.QUERY_FAILED, message, "Cut the largest columns short with substr.")
+    return bytes(body)
