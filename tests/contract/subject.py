@@ -47,6 +47,8 @@ class Subject:
     # Whether `slow_sql` is at work on the database now. None only where the engine declares that it cannot stop it.
     is_running_slow_sql: Callable[[], bool] | None
     slow_sql: str = SLOW_SQL
+    # Seconds in which even a busy machine connects and answers a small query.
+    short_timeout: int = 3
     # A table with one text column named `word`.
     create_newcomer: str = "CREATE TABLE newcomer (word VARCHAR(20) NOT NULL PRIMARY KEY)"
     has_foreign_keys: bool = True

@@ -182,10 +182,10 @@ class Contract(Writes):
         assert assistant.call("explain", sql=subject.slow_sql)["plan"]
 
     def test_a_timeout_names_its_setting_and_stops_the_query(self, serve, subject, capabilities):
-        assistant = serve(subject.url, "--timeout=3")
+        assistant = serve(subject.url, f"--timeout={subject.short_timeout}")
         error = assistant.error("query", sql=subject.slow_sql)
         assert error["error"] == "timeout"
-        assert "3 s (timeout)" in error["message"]
+        assert f"{subject.short_timeout} s (timeout)" in error["message"]
         if capabilities.stops_on_server:
             eventually(lambda: not subject.is_running_slow_sql(), "the query to stop")
         else:

@@ -32,6 +32,7 @@ def subject(trino):
         schema.url,
         run,
         lambda: schema.is_running("slow_marker"),
+        short_timeout=10,
         create_newcomer="CREATE TABLE newcomer (word VARCHAR(20))",
         has_foreign_keys=False,
         has_indexes=False,

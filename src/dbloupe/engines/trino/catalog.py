@@ -93,7 +93,8 @@ class TrinoCatalog(Catalog):
 
     def estimate_rows(self, tables: Sequence[Table]) -> Mapping[TableName, int]:
         stored = [table for table in tables if table.kind != "view"]
-        estimates, allowed = {}, Deadline(self._seconds_left * _SHARE_OF_TIME)
+        estimates: dict[TableName, int] = {}
+        allowed = Deadline(self._seconds_left * _SHARE_OF_TIME)
         for table in stored if len(tables) <= _MOST_ESTIMATES else ():
             # Statistics need the right to read the table, which a listing does not.
             with suppress(LoupeError):

@@ -14,6 +14,8 @@ from dbloupe.model.values import json_text
 MODES = ("distributed", "logical", "io")
 
 _LINE = re.compile(r"(?P<margin>[ │├└─]*)(?P<text>.*)")
+# The values that a connector keeps of a column stand on the line after that column.
+_BEFORE_CONSTRAINT = re.compile(r"\n[ │]*(?=:: )")
 _OPERATOR = re.compile(r"[A-Z][A-Za-z]+(?=\[)")
 _UNSHOWN = re.compile(r"$|Trino version|Layout:|Output layout:|.*Input avg\.:|\w+ := [\w:]+$")
 _ESTIMATE = re.compile(r"\{rows: ([0-9]+|\?)")
@@ -43,7 +45,7 @@ def explain(session: Session, statement: Statement, *, analyze: bool, mode: str 
     text = _ask(session, statement, "ANALYZE" if analyze else f"(TYPE {mode or 'distributed'})")
     if mode == "io":
         return Plan(json_text(json.loads(text)))
-    lines = [(len(line["margin"]), line["text"].rstrip()) for line in _LINE.finditer(text)]
+    lines = [(len(line["margin"]), line["text"].rstrip()) for line in _LINE.finditer(_BEFORE_CONSTRAINT.sub(" ", text))]
     lines = [(margin, line) for margin, line in lines if not _UNSHOWN.match(line)]
     shown = [" " * (margin // 3) + line for margin, line in lines]
     if _NUMBERED_TABLE.search(text):

@@ -50,7 +50,7 @@ class Transport(requests.Session):
             self.verify = str(address.ca_file) if address.ca_file else True
             self.mount("https://", _VerifyingAdapter(address))
 
-    def request(self, method: Any, url: Any, *unused: Any, **given: Any) -> requests.Response:  # type: ignore[override]
+    def request(self, method: Any, url: Any, *unused: Any, **given: Any) -> requests.Response:
         """Only the path of `url` counts. The server writes the later ones, and may know itself by another name."""
         target, seconds = urlsplit(url)._replace(scheme="", netloc="").geturl(), given["timeout"]
         try:

@@ -3,12 +3,13 @@
 import re
 from base64 import b64decode
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from datetime import datetime
 from decimal import Decimal
 from typing import Any
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
-from dbloupe.model.values import exact
+from dbloupe.model.values import exact, json_text
 
 Reader = Callable[[Any], object]
 
@@ -17,6 +18,22 @@ _NO_OFFSET = (
     "A time with a [zone] but no offset may stand for two moments, as when clocks go back. "
     "Select it AT TIME ZONE 'UTC' to tell."
 )
+
+
+@dataclass(frozen=True, slots=True)
+class _Object:
+    """A map or a row. Only the outermost becomes text, or each level would escape the one within it again."""
+
+    members: Mapping[Any, object]
+
+    def __str__(self) -> str:
+        return json_text(_as_json(self))
+
+
+def _as_json(value: object) -> object:
+    if isinstance(value, _Object):
+        return {name: _as_json(member) for name, member in value.members.items()}
+    return list(map(_as_json, value)) if isinstance(value, list) else exact(value)
 
 
 def reader_for(signature: Mapping[str, Any], notes: list[str]) -> Reader:
@@ -49,7 +66,7 @@ def _map_reader(key: Mapping[str, Any], item: Mapping[str, Any], notes: list[str
     # JSON's keys are text, so one that is itself a collection comes in the server's own spelling.
     read_key: Reader = str if key["rawType"] in {"array", "map", "row"} else reader_for(key, notes)
     read_item = reader_for(item, notes)
-    return lambda entries: {exact(read_key(name)): read_item(value) for name, value in entries.items()}
+    return lambda entries: _Object({exact(read_key(name)): read_item(value) for name, value in entries.items()})
 
 
 def _row_reader(fields: Sequence[Mapping[str, Any]], notes: list[str]) -> Reader:
@@ -59,7 +76,7 @@ def _row_reader(fields: Sequence[Mapping[str, Any]], notes: list[str]) -> Reader
 
     def read(row: Sequence[object]) -> object:
         values = [read_field(value) for read_field, value in zip(readers, row, strict=True)]
-        return dict(zip(names, values, strict=True)) if is_named else values
+        return _Object(dict(zip(names, values, strict=True))) if is_named else values
 
     return read
 
