@@ -8,7 +8,7 @@ pytest.register_assert_rewrite("tests.support", "tests.contract.suite", "tests.c
 
 from dbloupe.guard.read import CheckedRead  # noqa: E402
 from dbloupe.model.statement import Statement  # noqa: E402
-from tests.support.assistant import in_process, over_stdio  # noqa: E402
+from tests.support.assistant import as_a_team, in_process, over_stdio  # noqa: E402
 from tests.support.databases import make_database  # noqa: E402, F401
 from tests.support.mysql import mariadb, mysql, mysql_or_mariadb  # noqa: E402, F401
 from tests.support.postgres import PostgresServer  # noqa: E402
@@ -55,6 +55,13 @@ def spawn():
     """As `serve`, but a real child process on stdio. It takes a second or two to start."""
     with ExitStack() as cleanup:
         yield lambda *arguments, **options: cleanup.enter_context(over_stdio(*arguments, **options))
+
+
+@pytest.fixture
+def team():
+    """`team(*arguments)(name, roles, tenant)` is the assistant of a caller who has signed in."""
+    with ExitStack() as cleanup:
+        yield lambda *arguments: cleanup.enter_context(as_a_team(*arguments))
 
 
 @pytest.fixture

@@ -3,7 +3,7 @@
 import json
 import os
 import sys
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import ExitStack, asynccontextmanager, contextmanager
 from functools import partial
 
 from anyio.from_thread import start_blocking_portal
@@ -12,8 +12,9 @@ from mcp import Client, StdioServerParameters, stdio_client
 from dbloupe.cli.databases import chosen_settings
 from dbloupe.cli.main import parse_command_line
 from dbloupe.gate.connections import Connections
+from dbloupe.model.caller import Identity
 from dbloupe.server.app import local_server
-from dbloupe.tools.toolboxes import local_toolbox
+from dbloupe.tools.toolboxes import Toolboxes, local_toolbox
 
 DBLOUPE = [sys.executable, "-m", "dbloupe"]
 
@@ -72,19 +73,37 @@ def in_process(*arguments, **client_options):
             async with Client(server, **{"mode": "legacy", **client_options}) as client:
                 yield client
 
-    with chosen_settings(options, options.databases) as settings, _blocking(connected(settings)) as assistant:
+    with chosen_settings(options, options.databases) as settings, blocking(connected(settings)) as assistant:
         yield assistant
+
+
+@contextmanager
+def as_a_team(*arguments):
+    """Yields a function from an identity to its assistant, or to None if it has no access. All share one gate."""
+    _, options = parse_command_line(["serve", *map(str, arguments)])
+    with chosen_settings(options, options.databases) as settings, ExitStack() as cleanup:
+        portal = cleanup.enter_context(start_blocking_portal())
+        connections = cleanup.enter_context(portal.wrap_async_context_manager(Connections(settings)))
+        toolboxes = Toolboxes(connections, is_shared=True)
+
+        def assistant_of(name="ann", roles=(), tenant=None):
+            if not (toolbox := toolboxes.of(Identity(name, frozenset(roles), tenant, is_individual=True))):
+                return None
+            client = portal.wrap_async_context_manager(Client(local_server(toolbox), mode="legacy"))
+            return Assistant(portal, cleanup.enter_context(client))
+
+        yield assistant_of
 
 
 @contextmanager
 def over_stdio(*arguments, env=None, stderr=sys.__stderr__, **client_options):
     command, *rest = [*DBLOUPE, "serve", *map(str, arguments)]
     child = StdioServerParameters(command=command, args=rest, env=os.environ | (env or {}))
-    with _blocking(Client(stdio_client(child, errlog=stderr), **client_options)) as assistant:
+    with blocking(Client(stdio_client(child, errlog=stderr), **client_options)) as assistant:
         yield assistant
 
 
 @contextmanager
-def _blocking(client):
+def blocking(client):
     with start_blocking_portal() as portal, portal.wrap_async_context_manager(client) as connected:
         yield Assistant(portal, connected)

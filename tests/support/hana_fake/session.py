@@ -107,6 +107,11 @@ class Session:
         elif tokens[:2] == ["EXPLAIN", "PLAN"]:
             self._require_write_access()
             self._explain(unquote(after(tokens, "STATEMENT_NAME", "=")[0]), after(tokens, "FOR"), values)
+        elif tokens[:2] == ["SET", "SCHEMA"]:
+            if not self._run("FROM SYS.SCHEMAS WHERE SCHEMA_NAME = ?", [unquote(tokens[2])]).fetchall():
+                raise Error(362, tokens[2])
+            self.schema = unquote(tokens[2])
+            self._database.execute(search_path(self.schema))
         elif tokens in (["COMMIT"], ["ROLLBACK"]):
             self.end_transaction(tokens[0])
         elif setting := re.fullmatch("SET TRANSACTION READ (ONLY|WRITE)", " ".join(tokens)):
