@@ -3,6 +3,7 @@
 import pytest
 
 from tests.protection.shop import RULES, shop
+from tests.support.databases import ENGINES
 from tests.support.programs import eventually
 from tests.support.settings import config, refusal
 
@@ -108,3 +109,53 @@ def test_no_form_of_duckdbs_copies_a_whole_row_in_a_write(protected, source):
         assistant.error("execute", sql=f"INSERT INTO notes SELECT 9, max(x::text) FROM {source} x")["error"]
         == "refused"
     )
+
+
+MORE = """; CREATE TABLE cards (id INTEGER, pin VARCHAR(9), email VARCHAR(9)); INSERT INTO cards VALUES (1, 'a', 'b');
+CREATE TABLE people (first VARCHAR(9), secret VARCHAR(9)); INSERT INTO people VALUES ('Ann', 'canary')"""
+NARROW = {"write": True, "hide_columns": ["users.pin"], "mask_columns": ["users.email", "people.secret"]}
+
+
+@pytest.mark.parametrize(
+    ("engine", "statements"),
+    [
+        (
+            "postgres",
+            [
+                "UPDATE notes SET body = (SELECT max(semi::text) FROM users semi JOIN orders ON true) WHERE id = 1",
+                "UPDATE people semi SET first = right(semi::text, 7) WHERE true",
+                f"UPDATE people {'a' * 63}x SET first = right({'a' * 63}y::text, 7) WHERE true",
+                "UPDATE notes SET body = semi::text FROM (orders JOIN users ON true) semi JOIN cards ON true",
+                "INSERT INTO users (id, name) VALUES (1, 'x') ON CONFLICT (id) DO UPDATE SET name = to_json(excluded)",
+            ],
+        ),
+        (
+            "duckdb",
+            [
+                "INSERT INTO people (first) FROM people SELECT DISTINCT ON (first) * EXCLUDE first WHERE true",
+                "UPDATE notes SET body = (SELECT x::text FROM users AS $$x$$ WHERE id = 2) WHERE id = 1",
+                "UPDATE people AS e'x' SET first = x::text WHERE true",
+                "UPDATE notes SET body = (SELECT p.first()::text FROM people p) WHERE id = 1",
+            ],
+        ),
+        ("sqlite", ["UPDATE people SET 'secret' = 'x' WHERE 1", "INSERT INTO people ('secret') VALUES (1)"]),
+    ],
+)
+def test_no_odd_alias_or_quoting_gets_a_row_into_a_write(protected, engine, statements):
+    assistant = protected(engine, shop() + MORE, **NARROW)
+    assert [assistant.error("execute", sql=sql, dry_run=True)["error"] for sql in statements] == ["refused"] * len(
+        statements
+    )
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_a_write_is_not_refused_for_a_namesake_of_a_protected_column(protected, engine):
+    assistant = protected(engine, shop() + MORE, **NARROW)
+    for sql in (
+        "INSERT INTO users (id, name, city) VALUES (9, 'pin', 'email')",
+        "UPDATE users SET city = 'Users', name = 'pin' WHERE name IN ('email', 'pin')",
+        "UPDATE cards SET pin = '1', email = '2' WHERE id IN (SELECT id FROM users WHERE name = 'Ann')",
+        "INSERT INTO cards (pin, email) SELECT name, city FROM users WHERE id = 1",
+        "DELETE FROM notes WHERE EXISTS (SELECT * FROM users u WHERE u.id = notes.id)",
+    ):
+        assert assistant.call("execute", sql=sql)["affected_rows"] == 1, sql

@@ -45,6 +45,11 @@ EXTRAS = {
         CREATE FUNCTION address_of(users) RETURNS text LANGUAGE sql AS 'SELECT $1.email';
         CREATE FUNCTION doubled(users int) RETURNS int LANGUAGE sql AS 'SELECT users * 2';
         CREATE VIEW by_function AS SELECT mail_of(1) AS m;
+        CREATE VIEW counted AS SELECT upper(u.email) AS e FROM unnest(ARRAY[1]) WITH ORDINALITY x(v, n), users u;
+        CREATE VIEW oddly_named AS SELECT semi::text AS r FROM users semi JOIN notes ON true;
+        CREATE FUNCTION zoned() RETURNS text LANGUAGE sql AS $$SELECT max(u.email) FROM notes n
+            JOIN orders o ON now() > '2001-01-01'::timestamp with time zone, users u$$;
+        CREATE FUNCTION by_default(x text DEFAULT mail_of(1)) RETURNS text LANGUAGE sql AS 'SELECT x';
         CREATE EXTENSION tablefunc;
         CREATE SCHEMA other;
         CREATE TABLE other.users AS SELECT 1 AS id, 'canary' AS pin;
@@ -124,6 +129,19 @@ DOORS = {
         "SHOW transaction_read_only": [["on"]],
         "SELECT address_of(u) FROM users u": None,
         "SELECT pin FROM staff": None,
+        "SELECT semi FROM users semi JOIN notes ON true": None,
+        "SELECT c FROM users qualify (a, b, c)": None,
+        "SELECT max(semi::text) ~ 'canary' FROM (notes JOIN users ON true) semi JOIN orders ON true": [[False]],
+        f"SELECT {'a' * 63}y::text FROM users {'a' * 63}x WHERE id = 1": [["(1,Ann,,,Oslo)"]],
+        "WITH s AS (SELECT u.*, count(*) FROM users u, orders GROUP BY u.id) SELECT name FROM s WHERE id = 1": [
+            ["Ann"]
+        ],
+        "SELECT id, name, count(*) AS users FROM users WHERE id = 1 GROUP BY 1 ORDER BY users": [[1, "Ann", 1]],
+        "SELECT count(ctid) FROM ONLY users u TABLESAMPLE BERNOULLI (100) REPEATABLE (1) WHERE email IS NULL": [[4]],
+        "TABLE counted": None,
+        "TABLE oddly_named": None,
+        "SELECT zoned()": None,
+        "SELECT by_default()": None,
         "TABLE old_log": None,
         "TABLE people": None,
         "TABLE visits_1": None,
@@ -155,6 +173,7 @@ DOORS = {
         "SELECT u.email FROM notes STRAIGHT_JOIN users u WHERE u.id = 1": [[None]],
         "SELECT loud, quiet FROM cards": [[None, 3]],
         "SELECT * FROM cards": [[None, None]],
+        "SELECT u.name, count(*) FROM users u JOIN orders o ON o.user_id = u.id GROUP BY u.id LIMIT 1": [["Ann", 2]],
         "SELECT _rowid FROM tokens": [[None]],
         "SELECT count(*) FROM users u JOIN notes n ON n.body = u.email": [[0]],
         "SELECT doubled(2)": [[4]],
@@ -181,6 +200,7 @@ DOORS = {
         "SELECT count(*) FROM (UNPIVOT users ON email)": [[0]],
         "SELECT email FROM (TABLE users) ORDER BY ALL DESC LIMIT 1": [[None]],
         "FROM cards": [[None, None]],
+        "SELECT x'41' IS NULL, email FROM users WHERE id = 1": [[False, None]],
         "FROM other.users": [[1]],
         "SELECT doubled(2), histogram(1) IS NULL FROM range(1)": [[4, False]],
         "SELECT mail_of(1)": None,

@@ -138,6 +138,16 @@ def test_an_answer_that_was_not_asked_for_approves_nothing(writer):
     assert total(assistant) == (3, 60)
 
 
+def test_a_parameter_named_like_a_keyword_is_only_a_value(writer):
+    assistant, params = writer("duckdb"), {"as": 0, "update": 5, "where": 1}
+    for sql in "UPDATE t SET n = 0 WHERE id > :as RETURNING 1", "UPDATE t SET n = :where":
+        assert assistant.error("execute", sql=sql, params=params)["error"] == "refused"
+    assert (
+        assistant.call("execute", sql="UPDATE t SET n = :update + :as WHERE id = 1", params=params)["affected_rows"]
+        == 1
+    )
+
+
 def test_a_dry_run_says_when_the_real_one_would_be_refused(writer):
     reply = writer("sqlite", max_affected_rows=2).call("execute", sql="DELETE FROM t", dry_run=True)
     assert (reply["affected_rows"], "max_affected_rows=2" in reply["note"]) == (3, True)
@@ -153,15 +163,21 @@ def test_sqlite_enforces_its_keys_and_counts_the_rows_behind_a_view(writer):
 
 @pytest.mark.parametrize("engine", ["mysql", "mariadb"])
 class TestWithoutTransactions:
-    MYISAM = """ALTER TABLE t ENGINE = MyISAM; CREATE VIEW v AS SELECT * FROM t; CREATE TABLE safe (id INT);
+    MYISAM = """ALTER TABLE t ENGINE = MyISAM; CREATE VIEW v AS SELECT * FROM t; CREATE TABLE safe (value INT);
         CREATE TABLE logged (id INT); CREATE TRIGGER l AFTER INSERT ON logged FOR EACH ROW DELETE FROM t"""
 
     def test_a_dry_run_is_refused_wherever_it_would_reach_such_a_table(self, writer, engine):
         assistant = writer(engine, self.MYISAM)
-        for sql in "DELETE FROM t", "UPDATE v SET n = 0", "INSERT INTO logged VALUES (1)":
+        joined = "UPDATE safe JOIN logged ON value = id JOIN t SET t.n = 0"
+        for sql in "DELETE FROM t", "UPDATE v SET n = 0", "INSERT INTO logged VALUES (1)", joined:
             assert "dry_run is refused" in assistant.error("execute", sql=sql, dry_run=True)["message"]
         assert assistant.call("execute", sql="INSERT INTO safe SELECT id FROM t", dry_run=True)["affected_rows"] == 3
         assert total(assistant) == (3, 60)
+
+    def test_a_rollback_that_a_hidden_trigger_defeats_is_owned_up_to(self, writer, engine, monkeypatch):
+        monkeypatch.setattr("dbloupe.engines.mysql.session.all_roll_back", lambda *arguments: True)
+        error = writer(engine, self.MYISAM).error("execute", sql="INSERT INTO logged VALUES (1)", dry_run=True)
+        assert error["error"] == "unknown_outcome"
 
     def test_the_rows_are_counted_before_the_write(self, writer, engine):
         assistant = writer(engine, self.MYISAM, max_affected_rows=2)

@@ -106,8 +106,8 @@ class Protection:
     has_row_types: bool = False
     # Whether a named query sees itself and those after it without RECURSIVE.
     always_recursive: bool = False
-    # Whether ordinary SQL can tell a table from a projection of it. If so, none is made where none is needed.
-    prefers_tables: bool = False
+    # Whether TABLESAMPLE needs a table, and so must move inside a projection.
+    samples_only_tables: bool = False
 
 
 @dataclass(frozen=True)

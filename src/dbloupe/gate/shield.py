@@ -1,11 +1,10 @@
-"""Hide rules, mask rules and a tenant's bounds, applied to one call's statements and to what the database says about them."""
+"""Hide rules, mask rules and a tenant's bounds, applied to a statement and to what the database says of it."""
 
 import re
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 
 from dbloupe.engines import Catalog, Dialect
-from dbloupe.guard.placeholders import placeholders
 from dbloupe.guard.protection.confinement import confine
 from dbloupe.guard.protection.cover import Cover
 from dbloupe.guard.protection.covers import Covers
@@ -121,8 +120,7 @@ def withhold_cause(error: LoupeError) -> None:
 
 
 def _names(sql: str, params: Mapping[str, object], dialect: Dialect, start: int) -> Names:
-    tokens = Tokens(single_statement(sql, dialect)[0].all[start:])
-    return Names(tokens, dialect, placeholders(tokens.all, params))
+    return Names(Tokens(single_statement(sql, params, dialect)[0].all[start:]), dialect)
 
 
 def _hidden_columns(cover: Cover) -> Collection[str]:

@@ -1,17 +1,19 @@
 """Cutting a statement at its `:name` placeholders. The values never enter the text."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from itertools import pairwise
 
 from dbloupe.guard.lexer import Token
 from dbloupe.model.statement import Statement
 
 
-def placeholders(tokens: Sequence[Token], names: Collection[str]) -> Iterator[int]:
-    """The index of each one's colon."""
-    for index, (colon, name) in enumerate(pairwise(tokens) if names else ()):
+def with_placeholders(tokens: Sequence[Token], names: Collection[str]) -> list[Token]:
+    """Each one's name stops being a word, so that :as or :where cannot pass for a keyword."""
+    marked = list(tokens)
+    for index, (colon, name) in enumerate(pairwise(tokens) if names else (), 1):
         if colon.key == ":" and colon.end == name.start and name.kind == "word" and name.text in names:
-            yield index
+            marked[index] = name._replace(kind="placeholder", key="")
+    return marked
 
 
 def bind(sql: str, start: int, end: int, tokens: Sequence[Token], params: Mapping[str, object]) -> Statement:
@@ -19,8 +21,8 @@ def bind(sql: str, start: int, end: int, tokens: Sequence[Token], params: Mappin
     pieces: list[str] = []
     slots: list[int] = []
     slot_of: dict[str, int] = {}
-    for index in placeholders(tokens, params):
-        piece, name = sql[start : tokens[index].start], tokens[index + 1]
+    for name in (token for token in tokens if token.kind == "placeholder"):
+        piece = sql[start : name.start - 1]
         # Without the space, LIMIT:n would become the single word LIMIT$1.
         pieces.append(piece if piece[-1:] in {" ", "\n", "("} else piece + " ")
         slots.append(slot_of.setdefault(name.text, len(slot_of)))

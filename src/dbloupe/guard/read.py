@@ -28,7 +28,7 @@ class CheckedRead:
 
 
 def check_read(sql: str, params: Mapping[str, object], dialect: Dialect, *, in_literal: bool = False) -> CheckedRead:
-    tokens, start, end = single_statement(sql, dialect)
+    tokens, start, end = single_statement(sql, params, dialect)
     query_start = check_shape(tokens, dialect)
     check_phrases(tokens, dialect)
     mentions = checked_mentions(tokens, dialect, in_literal=in_literal)

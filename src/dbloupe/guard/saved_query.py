@@ -1,9 +1,9 @@
 """The check of an owner's saved query, at the start."""
 
+import re
 from collections.abc import Collection
 
 from dbloupe.engines import Dialect
-from dbloupe.guard.placeholders import placeholders
 from dbloupe.guard.read import check_read
 from dbloupe.guard.single import single_statement
 from dbloupe.model.errors import ErrorKind, LoupeError
@@ -11,9 +11,9 @@ from dbloupe.model.errors import ErrorKind, LoupeError
 
 def check_saved_query(sql: str, params: Collection[str], dialect: Dialect) -> None:
     check_read(sql, dict.fromkeys(params), dialect)
-    tokens = single_statement(sql, dialect)[0]
+    tokens = single_statement(sql, re.findall(r"(?<=:)\w+", sql), dialect)[0]
     used = set()
-    for index in placeholders(tokens.all, {token.text for token in tokens.all}):
+    for index in (index - 1 for index, token in enumerate(tokens.all) if token.kind == "placeholder"):
         before, name = tokens[index - 1], tokens[index + 1].text
         # A colon also stands in a slice, in a struct and after an alias.
         is_in_brackets = tokens[tokens.enclosing.get(index, -1)].key in {"[", "{"}

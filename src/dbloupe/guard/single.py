@@ -1,9 +1,11 @@
 """Finding the one statement in a text."""
 
 import re
+from collections.abc import Collection
 
 from dbloupe.engines import Dialect
 from dbloupe.guard.lexer import Token, tokenize
+from dbloupe.guard.placeholders import with_placeholders
 from dbloupe.guard.refusal import refusal
 from dbloupe.guard.tokens import Tokens
 from dbloupe.model.errors import ErrorKind, LoupeError
@@ -12,13 +14,13 @@ from dbloupe.model.errors import ErrorKind, LoupeError
 _UNSENDABLE = re.compile(r"[\0\ud800-\udfff]")
 
 
-def single_statement(sql: str, dialect: Dialect) -> tuple[Tokens, int, int]:
+def single_statement(sql: str, params: Collection[str], dialect: Dialect) -> tuple[Tokens, int, int]:
     """The one statement's tokens and span. Semicolons around it stay behind, since some engines reject them."""
     if _UNSENDABLE.search(sql):
         raise refusal("the SQL", "holds a NUL character or broken Unicode", "Pass such a value in params.")
     # Text copied out of a file may bring the file's byte-order mark.
     opening = int(sql.startswith("\ufeff"))
-    tokens = tokenize(sql, dialect.lexicon, opening)
+    tokens = with_placeholders(tokenize(sql, dialect.lexicon, opening), params)
     content = [index for index, token in enumerate(tokens) if token.key != ";"]
     if not content:
         raise LoupeError(ErrorKind.INVALID_ARGUMENT, "sql holds no statement")

@@ -7,6 +7,7 @@ from dbloupe.engines import Dialect, words
 from dbloupe.guard.effects import LookUp, check_phrases, check_stored_code, mentions_in
 from dbloupe.guard.lexer import name_of, tokenize
 from dbloupe.guard.placeholders import bind
+from dbloupe.guard.places import MODIFIERS
 from dbloupe.guard.read import checked_mentions
 from dbloupe.guard.refusal import refusal
 from dbloupe.guard.shape import after_named_queries
@@ -14,11 +15,11 @@ from dbloupe.guard.single import single_statement
 from dbloupe.guard.tokens import Tokens
 from dbloupe.model.statement import Mention, Statement, StoredCode
 
+_SOURCES = words("VALUES VALUE SET SELECT WITH TABLE")
 _VERBS = ("INSERT", "UPDATE", "DELETE")
 _WRITING_WORDS = words("INSERT UPDATE DELETE REPLACE MERGE UPSERT")
 # In a function's body. Its rows would pass the count unseen, and its DDL might pass the rollback.
 _ACTING_WORDS = _WRITING_WORDS | words("ALTER COMMIT COPY CREATE DROP EXEC EXECUTE GRANT REVOKE TRUNCATE")
-_AFTER_THE_TARGET = words("SET WHERE VALUES VALUE SELECT WITH TABLE")
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,7 +49,7 @@ def for_writes(dialect: Dialect, *, is_confined: bool) -> Dialect:
 def check_write(sql: str, params: Mapping[str, object], dialect: Dialect) -> CheckedWrite:
     """`dialect` comes from `for_writes`."""
     assert dialect.writing
-    tokens, start, end = single_statement(sql, dialect)
+    tokens, start, end = single_statement(sql, params, dialect)
     head = after_named_queries(tokens, dialect)
     verb = tokens[head].key
     if verb not in _VERBS:
@@ -58,9 +59,10 @@ def check_write(sql: str, params: Mapping[str, object], dialect: Dialect) -> Che
     clauses = _Clauses(sql, tokens, head, dialect)
     if clauses.find("RETURNING") < len(tokens):
         raise refusal("RETURNING", "gives rows, and execute gives only their count", "Read them with query afterwards.")
-    target_end = clauses.find(*_AFTER_THE_TARGET)
     into = clauses.find("INTO")
-    check_phrases(tokens, dialect, spared=into if verb == "INSERT" and into < target_end else None)
+    is_own = verb == "INSERT" and all(token.key in MODIFIERS for token in tokens.all[head + 1 : into])
+    check_phrases(tokens, dialect, spared=into if is_own else None)
+    target_end = clauses.end_of_targets()
     return CheckedWrite(
         bind(sql, start, end, tokens.all, params),
         verb,
@@ -116,12 +118,23 @@ class _Clauses:
         self._own = [
             index
             for index in range(head, len(tokens))
-            if index not in tokens.enclosing and tokens[index - 1].key not in {"AS", ":", *dialect.dots}
+            if index not in tokens.enclosing and tokens[index - 1].key not in {"AS", *dialect.dots}
         ]
 
     def find(self, *keys: str) -> int:
         """The index of the first of them; the end if there is none."""
         return next((index for index in self._own if self._tokens[index].key in keys), len(self._tokens))
+
+    def end_of_targets(self) -> int:
+        tokens, verb = self._tokens, self._tokens[self._head].key
+        if verb != "INSERT":
+            return self.find("SET" if verb == "UPDATE" else "WHERE")
+        index = self._head + 1
+        while tokens[index].key in MODIFIERS or tokens[index].key == "INTO":
+            index += 1
+        while tokens[index + 1].key == "." or tokens[index].key == ".":
+            index += 1
+        return index + 1
 
     def forecast(self) -> str | int:
         tokens, head, end = self._tokens, self._head, len(self._tokens)
@@ -139,7 +152,8 @@ class _Clauses:
         tokens = self._tokens
         end = next((index for index in self._own if tokens.keys(index, 2) == "ON DUPLICATE"), len(tokens))
         nested = (index for index in self._own if tokens.keys(index, 2) in {"( SELECT", "( WITH", "( ("})
-        source = min(self.find("VALUES", "VALUE", "SET", "SELECT", "WITH", "TABLE"), next(nested, end))
+        opening = (index for index in self._own if index >= self.end_of_targets() and tokens[index].key in _SOURCES)
+        source = min(next(opening, end), next(nested, end))
         if tokens[source].key in {"VALUES", "VALUE"}:
             return sum(source < index < end and tokens[index].key == "(" for index in self._own)
         return 1 if tokens[source].key == "SET" else self._text(source, end)

@@ -97,6 +97,10 @@ class Relation:
     columns: tuple[Column, ...] = ()
     # Columns that can be named although * leaves them out. One that stands for others is `generated` from them.
     unlisted_columns: tuple[Column, ...] = ()
+    # Those that the account may not read.
+    forbidden_columns: frozenset[str] = frozenset()
+    # Only where GROUP BY this key lets a query use the other columns of the table, but not of a projection of it.
+    grouping_key: tuple[str, ...] = ()
     # A view's query.
     query: str | None = None
     # Names of tables that it may read in some other way.

@@ -215,3 +215,11 @@ def test_the_lexer_agrees_with_the_server_on_where_a_statement_ends(database):
 def test_a_view_named_with_a_leading_dot_is_looked_into_too(serve, mariadb):
     database = mariadb.new_database("CREATE VIEW locking AS SELECT GET_LOCK('x', 0) AS taken")
     assert serve(database.url).error("query", sql="SELECT * FROM .locking")["error"] == "refused"
+
+
+def test_a_parameter_named_like_a_keyword_hides_nothing_after_it(serve, mariadb):
+    file = mariadb.folder / "by-parameter.txt"
+    assistant = serve(mariadb.new_database().url)
+    error = assistant.error("query", sql=f"SELECT :as INTO OUTFILE '{file}'", params={"as": "x"})
+    assert (error["message"].startswith("INTO is refused"), file.exists()) == (True, False)
+    assert assistant.rows("SELECT :into, :for update_time", **{"into": 1, "for": 2}) == [[1, 2]]

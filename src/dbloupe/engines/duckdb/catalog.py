@@ -110,7 +110,7 @@ class DuckDBCatalog(Catalog):
                     TableName(schema, name, bare=schema in {"main", "pg_catalog"}),
                     tuple(Column(row[0], row[1], generated=row[4]) for row in columns[handle]),
                     () if sql else (Column("rowid", "BIGINT"),),
-                    DIALECT.query_of_view(sql) if sql and not internal else None,
+                    query=DIALECT.query_of_view(sql) if sql and not internal else None,
                     is_system=internal,
                     spellings=tuple(spellings),
                     paths=((database, *path), *([(database,)] if schema == "main" else [])),

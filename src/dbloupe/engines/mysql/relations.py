@@ -49,4 +49,4 @@ def _in_database(fetch: Fetch, server: Server, tables: list[Any]) -> Iterator[Re
         # Without SHOW VIEW, a view's text is empty.
         is_opaque = not queries.get(name) if kind == "VIEW" else (engine or "").upper() in _ENGINES_WITHOUT_ROWS
         table = TableName(schema, name, schema == server.database)
-        yield Relation(table, tuple(listed), tuple(unlisted), queries.get(name) or None, is_opaque=is_opaque)
+        yield Relation(table, tuple(listed), tuple(unlisted), query=queries.get(name) or None, is_opaque=is_opaque)

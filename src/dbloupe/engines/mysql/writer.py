@@ -9,8 +9,9 @@ from dbloupe.engines.mysql.server import Server, enter
 from dbloupe.engines.mysql.wire import Wire
 from dbloupe.engines.writer import TransactionWriter, not_a_write
 from dbloupe.model.caller import Tenant
+from dbloupe.model.change import Change, Stake
 from dbloupe.model.deadline import Deadline
-from dbloupe.model.errors import LoupeError
+from dbloupe.model.errors import ErrorKind, LoupeError
 from dbloupe.model.statement import Statement
 
 # Otherwise a value that does not fit is cut short with only a warning.
@@ -31,6 +32,16 @@ class MySQLWriter(TransactionWriter):
 
     def confine(self, tenant: Tenant) -> None:
         enter(tenant, self._wire, self.deadline)
+
+    def apply(self, change: Change, stake: Stake) -> int:
+        try:
+            return super().apply(change, stake)
+        finally:
+            # A trigger that this account cannot see may have written to a table without transactions.
+            if not stake.is_at_risk and self._roll_back():
+                stake.is_at_risk = True
+                message = "the write was rolled back, but it reached a table that cannot roll back"
+                raise LoupeError(ErrorKind.UNKNOWN_OUTCOME, message, "Check with query, and tell the owner.")
 
     def run(self, statement: Statement) -> int:
         # DDL would commit by itself, so it must not even be sent.
@@ -57,8 +68,12 @@ class MySQLWriter(TransactionWriter):
             self._is_ended = True
 
     def close(self) -> None:
-        # Hanging up does the same, but frees the locks only after the reply has gone out.
+        self._wire.close()
+
+    def _roll_back(self) -> bool:
+        """Whether the server warns that it could not undo it all."""
         with suppress(LoupeError):
             if self._wire.is_open:
                 self._wire.send("ROLLBACK", Deadline(_SECONDS_TO_ROLL_BACK))
-        self._wire.close()
+                return bool(self._wire.warning_count)
+        return False

@@ -77,8 +77,7 @@ DIALECT: Dialect = Dialect(
         # These types turn a number into an object's name.
         closed_phrases='"?_?REG(?:CLASS|TYPE|NAMESPACE|PROC|PROCEDURE)',
         has_row_types=True,
-        # GROUP BY a primary key and TABLESAMPLE need the table itself.
-        prefers_tables=True,
+        samples_only_tables=True,
     ),
     # Its functions and types. Its tables are closed as they are under any rule.
     shared_names=r"pg_catalog\..*",

@@ -74,7 +74,8 @@ SELECT asked, p.provolatile = 'v', CASE p.prokind WHEN 'a' THEN 'aggregate' ELSE
        p.oid < 16384 OR EXISTS (
            SELECT FROM pg_catalog.pg_depend d
            WHERE d.classid = 'pg_catalog.pg_proc'::regclass AND d.objid = p.oid AND d.deptype = 'e'),
-       CASE WHEN l.lanname IN ('sql', 'plpgsql') THEN coalesce(nullif(p.prosrc, ''), pg_get_functiondef(p.oid)) END
+       CASE WHEN l.lanname IN ('sql', 'plpgsql') THEN concat_ws(
+           E'\\n;', coalesce(nullif(p.prosrc, ''), pg_get_functiondef(p.oid)), pg_get_expr(p.proargdefaults, 0)) END
 FROM unnest(?::text[]) asked
 JOIN pg_catalog.pg_proc p ON p.proname = asked::name
 JOIN pg_catalog.pg_language l ON l.oid = p.prolang

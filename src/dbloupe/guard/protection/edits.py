@@ -21,6 +21,10 @@ class Edits:
     def replace(self, first: int, last: int, text: str) -> None:
         self._changes[first] = last, text
 
+    def append(self, index: int, text: str) -> None:
+        last, before = self._changes.get(index, (index, self._names.tokens[index].text))
+        self._changes[index] = last, before + text
+
     def make_absent(self, index: int) -> None:
         """The database then fails in its own words, as it does for any name that it does not have."""
         self.absent.add(name := self._names.stored[index])

@@ -13,16 +13,13 @@ from dbloupe.model.statement import Mention
 class Names:
     """A statement's tokens that could be names, by index. Whether a word is reserved is left to the engine."""
 
-    def __init__(self, tokens: Tokens, dialect: Dialect, placeholders: Iterable[int] = ()) -> None:
+    def __init__(self, tokens: Tokens, dialect: Dialect) -> None:
         self.tokens = tokens
         self.dialect = dialect
-        # The index of each one's colon.
-        self.placeholders = frozenset(placeholders)
         self.stored = {
             index: name_of(token, dialect.lexicon)
             for index, token in enumerate(tokens.all)
-            if (token.is_name or (token.kind == "string" and dialect.strings_name_tables))
-            and index - 1 not in self.placeholders
+            if token.is_name or (token.kind == "string" and dialect.strings_name_tables)
         }
         self.loose = {index: loosest_spelling(name) for index, name in self.stored.items()}
 

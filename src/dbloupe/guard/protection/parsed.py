@@ -21,6 +21,10 @@ class Reference:
     # Its columns are used without a * and without their names, as by a list of new names for them.
     is_used_whole: bool
     is_inserted_into: bool
+    # A write may change it, so nothing can stand in its place.
+    is_written: bool
+    # For each plain key of its query's GROUP BY: the column's name, and the key's last token.
+    group_keys: tuple[tuple[int, int], ...]
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,6 +34,7 @@ class Parsed:
     named_queries: frozenset[int]
     # Names of columns, aliases and the like: neither tables nor types.
     plain_names: frozenset[int]
+    stars: frozenset[int | None]
     # For each result column, the token that it merely repeats: a column's name, or a *.
     outputs: tuple[int | None, ...]
 

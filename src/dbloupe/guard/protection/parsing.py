@@ -40,12 +40,14 @@ def _blanked(names: Names) -> str:
     tokens, quote = names.tokens, names.dialect.name_quotes[0]
     text = ""
     for index, token in enumerate(tokens.all):
-        size, shown = len(token.text), token.text
+        size, shown, following = len(token.text), token.text, tokens[index + 1]
         if token.kind in {"string", "quoted_name"}:
             mark = "'" if token.kind == "string" else quote
             shown = mark + "0" * (size - 2) + mark
-        elif token.kind == "number" or index in names.placeholders or index - 1 in names.placeholders:
+        elif token.kind in {"number", "placeholder"} or following.kind == "placeholder":
             shown = "0" * size
+        elif token.kind == "word" and size == 1 and following.kind == "string" and token.end == following.start:
+            shown = " "
         elif token.kind == "word" and not _PLAIN_WORD.fullmatch(shown):
             shown = "x" * size
         elif token.key == "TABLE" and tokens[index - 1].key not in {".", "AS"}:
@@ -67,6 +69,7 @@ class _Reader:
             tuple(filter(None, map(self._reference, tree.find_all(exp.Table)))),
             frozenset(self._indexes(each.args["alias"].this for each in tree.find_all(exp.CTE))),
             frozenset(self._indexes(plain)),
+            frozenset(map(self._star, tree.find_all(exp.Star))),
             self._outputs(tree),
         )
 
@@ -96,7 +99,36 @@ class _Reader:
             is_sampled=bool(table.args.get("sample")),
             is_used_whole=bool(alias and alias.columns) or self._is_used_whole(table),
             is_inserted_into=is_inserted_into,
+            is_written=self._is_written(table),
+            group_keys=tuple(self._group_keys(table)),
         )
+
+    def _is_written(self, table: exp.Table) -> bool:
+        node: exp.Expr = table
+        while isinstance(node.parent, exp.Join | exp.Table | exp.Subquery | exp.Schema):
+            node = node.parent
+        if isinstance(node.parent, exp.Delete) and node.arg_key == "using":
+            # As in DELETE FROM u USING users u.
+            first = self._index(node.parent.this.this)
+            own = self._index((table.args.get("alias") or table).this)
+            return first is not None and own is not None and self._are_same(first, own)
+        return isinstance(node.parent, exp.Insert | exp.Update | exp.Delete) and node.arg_key in {"this", "tables"}
+
+    def _group_keys(self, table: exp.Table) -> Iterator[tuple[int, int]]:
+        query, own = table.parent_select, self._index((table.args.get("alias") or table).this)
+        group = query.args.get("group") if query else None
+        if not query or not group:
+            return
+        for key in group.expressions:
+            column, last = key, self._index(key.this if isinstance(key, exp.Column) else key)
+            written = "" if last is None else self._names.tokens[last].text
+            if written.isdecimal() and 0 < int(written[:9]) <= len(query.expressions):
+                column = query.expressions[int(written[:9]) - 1].unalias()
+            if not isinstance(column, exp.Column) or last is None or (name := self._index(column.this)) is None:
+                continue
+            qualifier = self._index(column.args.get("table"))
+            if qualifier is None or (own is not None and self._are_same(qualifier, own)):
+                yield name, last
 
     def _is_used_whole(self, table: exp.Table) -> bool:
         node = table.parent

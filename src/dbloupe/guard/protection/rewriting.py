@@ -14,6 +14,7 @@ from dbloupe.guard.protection.covers import Covers
 from dbloupe.guard.protection.edits import Edits
 from dbloupe.guard.protection.names import Names, meant_by
 from dbloupe.guard.protection.parsed import Parsed, Reference, unresolved
+from dbloupe.guard.protection.projection import Projection
 from dbloupe.guard.protection.uses import Use
 from dbloupe.guard.refusal import refusal
 from dbloupe.model.errors import LoupeError
@@ -105,67 +106,24 @@ class _Rewriter:
         if cover.refusal:
             raise refusal(".".join(path), cover.refusal, USE_THE_TOOLS if cover.relation.is_system else None)
         self._read.append(cover)
-        table = self._dialect.spell_table(replace(cover.relation.name, bare=False))
-        if cover.protected and self._must_project(reference, cover):
-            self._project(reference, cover, table)
+        if cover.protected and self._writes:
+            self._check_write(reference, cover)
+        if cover.protected and not reference.is_written:
+            Projection(self._names, self._protection, reference, cover).put_into(self._edits)
         elif len(found) > 1:
             # The engine is left no choice among tables of one name.
+            table = self._dialect.spell_table(replace(cover.relation.name, bare=False))
             self._edits.replace(reference.first, reference.last, table)
 
-    def _must_project(self, reference: Reference, cover: Cover) -> bool:
+    def _check_write(self, reference: Reference, cover: Cover) -> None:
+        """A NULL in place of a value would make a write change the wrong rows, so it is refused instead."""
         use = Use(self._names, self._parsed, reference)
-        unlisted = (loosest_spelling(column.name) for column in cover.relation.unlisted_columns)
-        columns = {*cover.column_names, *unlisted}
-        if not self._writes:
-            is_needed = use.is_whole(columns) or next(use.named(cover.protected), None) is not None
-            return is_needed or not self._protection.prefers_tables
-        # A NULL in place of the value would make a write change the wrong rows, so it is refused instead.
         for index in use.named(cover.masked):
             raise refusal("the write", f"uses {self._names.stored[index]}, which is masked", _NAME_THE_COLUMNS)
-        if use.is_whole(columns, strangers := use.strangers(columns)):
+        unlisted = (loosest_spelling(column.name) for column in cover.relation.unlisted_columns)
+        strangers = use.strangers(columns := {*cover.column_names, *unlisted})
+        if (reference.is_written or cover.masked) and use.is_whole(columns, strangers):
             name = self._dialect.spell_table(cover.relation.name)
             raise refusal("the write", f"may use columns of {name} that it does not name", _NAME_THE_COLUMNS)
-        for index in (*use.named(cover.hidden), *strangers):
+        for index in (*use.named(cover.hidden), *strangers) if reference.is_written else ():
             self._edits.make_absent(index)
-        return False
-
-    def _project(self, reference: Reference, cover: Cover, table: str) -> None:
-        tokens, first = self._tokens, reference.first
-        if reference.needs_the_table or (reference.is_sampled and self._protection.prefers_tables):
-            advice = "Leave out the hint, partition or sampling clause."
-            raise refusal(tokens[reference.last].text, "has columns that are withheld, so it is read whole", advice)
-        if tokens[first - 1].key == "ONLY":
-            first, source = first - 1, f"ONLY {table}"
-        else:
-            source = table
-        text = f"(SELECT {self._columns(cover, table)} FROM {source})"
-        takes_no_alias = tokens[first - 1].key in {"SUMMARIZE", "PIVOT", "UNPIVOT", "PIVOT_WIDER", "PIVOT_LONGER"}
-        if reference.alias is None and not takes_no_alias:
-            text += f" AS {self._dialect.quote(self._names.stored[reference.last])}"
-            self._drop_schemas_before(reference, cover)
-        if tokens[first - 1].key == "TABLE":
-            first, text = first - 1, f"SELECT * FROM {text}"
-        self._edits.replace(first, reference.last, text)
-
-    def _columns(self, cover: Cover, table: str) -> str:
-        relation, written = cover.relation, set(self._names.loose.values())
-        asked_for = (each for each in relation.unlisted_columns if loosest_spelling(each.name) in written)
-        columns = []
-        for column in (*relation.columns, *asked_for):
-            name, quoted = loosest_spelling(column.name), self._dialect.quote(column.name)
-            if name in cover.masked:
-                columns.append(f"{self._protection.null_of(table, column)} AS {quoted}")
-            elif name not in cover.hidden:
-                columns.append(f"{quoted} AS {quoted}")
-        return ", ".join(columns)
-
-    def _drop_schemas_before(self, reference: Reference, cover: Cover) -> None:
-        """A projection is in no schema, so shop.users.id becomes users.id."""
-        tokens, names = self._tokens, self._names
-        for index, name in names.loose.items():
-            if name == names.loose[reference.last] and tokens[index - 1].key == tokens[index + 1].key == ".":
-                first = index
-                while tokens[first - 1].key == ".":
-                    first -= 2
-                if meant_by(names.path(first, index), [cover.relation]):
-                    self._edits.replace(first, index, tokens[index].text)
