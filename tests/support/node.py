@@ -1,4 +1,4 @@
-"""The servers that tests/node/package.json pins."""
+"""The programs that tests/node/package.json pins."""
 
 import os
 from pathlib import Path
