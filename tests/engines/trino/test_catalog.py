@@ -17,6 +17,7 @@ def test_comments_and_awkward_names_are_described(assistant):
 
 def test_any_table_is_reached_by_its_full_name(assistant, schema):
     region = assistant.describe("TPCH.tiny.region")
+    assert assistant.describe('"tpch"."tiny"."region"') == region
     assert (region["name"], region["estimated_rows"]) == ("tpch.tiny.region", 5)
     assert region["columns"][1] == {"name": "name", "type": "varchar(25)", "not_null": True}
     assert len(assistant.describe(f"memory.{schema.name}.notes")["columns"]) == 2
