@@ -21,6 +21,10 @@ def statements(prefix):
         yield f'CREATE SCHEMA "{prefix}{tenant}"'
         yield f'CREATE TABLE "{prefix}{tenant}".orders (id INTEGER NOT NULL PRIMARY KEY, word VARCHAR(20))'
         yield f"INSERT INTO \"{prefix}{tenant}\".orders VALUES (1, '{word}')"
+    yield f'CREATE SCHEMA "{prefix}D"'
+    for table in f'"{prefix}B"', "one":
+        yield f'CREATE TABLE "{prefix}D".{table} (id INTEGER)'
+        yield f'INSERT INTO "{prefix}D".{table} VALUES (7)'
     yield f'CREATE TABLE "{prefix}B".only_b (id INTEGER, FOREIGN KEY (id) REFERENCES "{prefix}A".orders (id))'
 
 
@@ -38,7 +42,7 @@ def shop(request, tmp_path_factory):
             url = request.getfixturevalue(engine).new_database(";".join(made)).url
         settings = {"url": url, "tenant_schema": prefix + "{tenant}", "pool_size": 1, "write": True, "create": True}
         assistant_of = cleanup.enter_context(as_a_team(config(tmp_path_factory.mktemp("tenants"), shop=settings)))
-        names = {tenant.lower(): f"{quote}{prefix}{tenant}{quote}" for tenant in "ABC"}
+        names = {tenant.lower(): f"{quote}{prefix}{tenant}{quote}" for tenant in "ABCD"}
         yield SimpleNamespace(
             engine=engine, of=assistant_of, a=assistant_of(tenant="A"), b=assistant_of(tenant="B"), names=names
         )
@@ -69,6 +73,20 @@ def test_another_tenants_schema_fails_as_one_that_does_not_exist(shop, sql):
     b, c = (shop.names[each][1:-1] for each in "bc")
     assert str(shop.a.error("query", sql=sql.format(**shop.names))) == str(missing).replace(c, b)
     assert "dbloupe_" not in str(missing).lower()
+
+
+def test_an_alias_that_is_spelt_as_the_callers_schema_opens_no_other(shop):
+    attempts = {
+        "postgres": ["SELECT (CAST({a} AS {b}.only_b)).* FROM (SELECT NULL::text AS {a}) x"],
+        "mysql": [
+            "SELECT b.word FROM orders USE INDEX FOR ORDER BY (), orders {a}, {b}.orders b",
+            "SELECT b.word FROM orders USE INDEX FOR GROUP BY (), {b}.orders b",
+        ],
+        "hana": ["SELECT b.word FROM orders {a}, {b}.orders b"],
+    }
+    for sql in attempts.get(shop.engine, attempts["mysql"]):
+        kinds = [shop.a.error("query", sql=sql.format(a=shop.names["a"], b=shop.names[each]))["error"] for each in "bc"]
+        assert kinds[0] == kinds[1]
 
 
 DOORS = {
@@ -122,6 +140,18 @@ def test_a_write_stays_in_the_callers_schema(shop):
     assert shop.a.error("execute", sql="DELETE FROM {b}.orders WHERE id = 1".format(**shop.names))
     assert shop.a.error("create_table", name="{b}.x".format(**shop.names), columns=[{"name": "id", "type": "INT"}])
     assert shop.b.rows("SELECT word FROM orders") == [["canary"]]
+
+
+def test_a_table_may_have_the_name_of_another_tenants_schema(shop):
+    own, names = shop.of(tenant="D"), shop.names | {"a": shop.names["d"]}
+    for sql in (
+        "SELECT {b}.id FROM {b} WHERE {b}.id = 7",
+        "SELECT {b}.id FROM {a}.{b}",
+        "SELECT x.id FROM {b} x JOIN {b} ON {b}.id = x.id",
+        "WITH {b} AS (SELECT id FROM one) SELECT {b}.id FROM {b}",
+    ):
+        assert own.rows(sql.format(**names)) == [[7]]
+    assert own.error("query", sql="SELECT o.word FROM {b}, {b}.orders o".format(**names))
 
 
 def test_a_tenant_with_no_schema_never_gets_the_previous_callers(shop):

@@ -43,7 +43,8 @@ def _closes_a_list(tokens: Tokens, index: int, opened_by: str | None) -> bool:
     """Several of these words are also names, or stand inside a list, as in WITH ORDINALITY."""
     match tokens[index].key:
         case "GROUP" | "ORDER":
-            return tokens[index + 1].key == "BY"
+            # After FOR, it is part of an index hint.
+            return tokens[index + 1].key == "BY" and tokens[index - 1].key != "FOR"
         case "WITH" | "VALUES":
             return tokens[index - 1].key == "("
         case "WINDOW":

@@ -74,8 +74,11 @@ DIALECT: Dialect = Dialect(
         "postgres",
         _null_of,
         harmless_commands=words("SHOW"),
-        # These types turn a number into an object's name.
-        closed_phrases='"?_?REG(?:CLASS|TYPE|NAMESPACE|PROC|PROCEDURE)',
+        # These types turn a number into an object's name. pg_typeof gives one of them, unless it is cast at once.
+        closed_phrases=(
+            '"?_?REG(?:CLASS|TYPE|NAMESPACE|PROC|PROCEDURE|ROLE|OPER|OPERATOR|COLLATION|DICTIONARY)'
+            r'|"?PG_TYPEOF(?! \( [^()]* \) : ?: TEXT(?!\S))'
+        ),
         has_row_types=True,
         samples_only_tables=True,
     ),

@@ -58,7 +58,8 @@ _ANY_HARM = "is a volatile built-in or extension function, which may act beyond 
 # Of the built-in and extension functions, those that tell of other objects or sessions, or read a table by its name.
 _LOOKS_AROUND = re.compile(
     r"pg_(?!(?:typeof|size_pretty|size_bytes|column_size|sleep.*|backend_pid|input_is_valid|collation_for)$).*"
-    r"|_pg_.*|has_.*_privilege|(?:to_)?reg(?:class|type|namespace|proc).*|.*_description|format_type|oidvectortypes"
+    r"|_pg_.*|has_.*_privilege|(?:to_)?reg(?:class|type|namespace|proc|role|oper|collation|dictionary).*"
+    r"|.*_description|format_type|oidvectortypes|makeaclitem|acldefault|(?:enum|range|multirange)_in"
     r"|(?:table|schema|database|cursor)_to_xml.*|row_security_active|satisfies_hash_partition|currval|current_query"
     r"|(?:record|array|domain)_in|crosstab.*|lo_get|pgstat.*|pgrowlocks|hypopg.*|st_(?:estimated_?|find_?)extent"
     r"|find_srid|approximate_row_count|hypertable_.*|chunks?_.*|show_chunks"

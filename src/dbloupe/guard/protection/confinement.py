@@ -5,8 +5,9 @@ The session sees to bare names. Here, every name that could lead elsewhere is ma
 
 import re
 
-from dbloupe.engines import Catalog
+from dbloupe.engines import Catalog, Dialect
 from dbloupe.guard.effects import loosest_spelling
+from dbloupe.guard.lexer import Token
 from dbloupe.guard.places import table_places
 from dbloupe.guard.protection.edits import Edits
 from dbloupe.guard.protection.names import Names
@@ -19,13 +20,27 @@ def confine(names: Names, own: str, catalog: Catalog) -> Edits:
     # Before a table or a function stands a schema. Before a column it may be an alias, unless a schema has that name.
     schemas = {index for index in qualifiers if index in places or tokens[index + 3].key == "("}
     existing = set(map(loosest_spelling, catalog.schemas())) if qualifiers else set()
-    suspects = {index for index in qualifiers if names.loose[index] in existing and names.stored.get(index - 2) != own}
+    suspects = {index for index in qualifiers if names.loose[index] in existing}
     # Renamed wherever it stands, an alias goes on working.
     renamed = {names.stored[index] for index in suspects}
-    renamed.update(catalog.public_names({names.stored[index] for index in bare}))
-    for index in schemas | suspects | {index for index in bare if names.stored[index] in renamed - {own}}:
+    public = set(catalog.public_names({names.stored[index] for index in bare}))
+    named_queries = {names.stored[index] for index in bare if "(" in {tokens[index + 1].key, tokens[index + 2].key}}
+    # The session keeps these in the caller's schema. Each holds on to its name, and takes the new one as an alias.
+    tables = {
+        index
+        for index in places & names.stored.keys() - qualifiers
+        if names.stored[index] in renamed - public - named_queries - {own} and tokens[index + 1].key != "."
+    }
+    for index in schemas | suspects | {i for i in bare - tables if names.stored[i] in (renamed | public) - {own}}:
         edits.make_absent(index)
+    for index in tables:
+        if not _begins_an_alias(tokens[index + 1], names.dialect):
+            edits.alias_as_absent(index)
     return edits
+
+
+def _begins_an_alias(token: Token, dialect: Dialect) -> bool:
+    return token.key == "AS" or (token.is_name and token.key not in dialect.reserved_words)
 
 
 def _is_open(names: Names, index: int, own: str) -> bool:

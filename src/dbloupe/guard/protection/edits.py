@@ -30,6 +30,10 @@ class Edits:
         self.absent.add(name := self._names.stored[index])
         self.replace(index, index, self._stand_in(name, self._role))
 
+    def alias_as_absent(self, index: int) -> None:
+        """So that the table answers to its own name where that was made absent."""
+        self.append(index, f" AS {self._stand_in(self._names.stored[index], self._role)}")
+
     def rename_query(self, index: int, *, keep_name: bool = False) -> None:
         """So that it cannot be taken for the table of the same name, nor the table for it."""
         name = self._names.stored[index]
