@@ -37,8 +37,8 @@ class Record(Struct):
     error: ErrorKind | None = None
 
     def note_tables(self, names: list[str]) -> None:
-        printable = (redact(name[:_NAME_CHARS]).encode(errors="replace").decode() for name in dict.fromkeys(names))
-        self.tables = [name for name, _ in zip(printable, range(_MOST_TABLES), strict=False)]
+        first = list(dict.fromkeys(names))[:_MOST_TABLES]
+        self.tables = [redact(name[:_NAME_CHARS]).encode(errors="replace").decode() for name in first]
 
     def note_sql(self, sql: str, dialect: Dialect, most_chars: int) -> None:
         """The statement may be one that the guard will refuse, for any reason."""

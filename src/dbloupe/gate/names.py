@@ -45,11 +45,11 @@ def find_column(text: str, table: TableDetail, dialect: Dialect) -> Column:
 
 
 def find_schema(text: str, schemas: Sequence[str], dialect: Dialect) -> str | None:
-    # A schema within a catalog is listed as a path, with quotes only where they are needed.
-    tokens = tokenize(text, dialect.lexicon)
-    path = "".join(dialect.spell(name_of(each, dialect.lexicon)) if each.is_name else each.key for each in tokens)
-    is_path = any(each.key == "." for each in tokens)
-    found = _best(text, schemas, str, dialect) or (_best(path, schemas, str, dialect) if is_path else [])
+    found, tokens = _best(text, schemas, str, dialect), tokenize(text, dialect.lexicon)
+    if not found and any(each.key == "." for each in tokens):
+        # A schema within a catalog is listed as a path, with quotes only where they are needed.
+        path = "".join(dialect.spell(name_of(each, dialect.lexicon)) if each.is_name else each.key for each in tokens)
+        found = _best(path, schemas, str, dialect)
     return found[0] if len(found) == 1 else None
 
 

@@ -30,25 +30,7 @@ class ShieldedCatalog(CatalogView):
         return [schema for schema in self._catalog.schemas() if not self._rules.hides_schema(schema)]
 
     def tables(self, schema: str | None) -> Sequence[Table]:
-        tables = [table for table in self._catalog.tables(schema) if not self._rules.hides_table(table.name)]
-        # A rule on columns may leave a table none. Otherwise only a table's kin can hide it.
-        emptied = [rule for rule in self._rules.hide_columns if rule.column == "*"]
-        doubtful = {each.name for each in tables if each.inherits or any(rule.is_about(each.name) for rule in emptied)}
-        covers = self._covers.of_tables(doubtful | {table.part_of for table in tables if table.part_of})
-
-        def exists(table: Table) -> bool:
-            if table.name in doubtful and covers[table.name].is_absent:
-                return False
-            if not table.part_of or (whole := covers[table.part_of]).is_open:
-                return True
-            return (
-                bool(whole.relation.descendants)
-                and not whole.is_absent
-                and not whole.has_telling_partitions
-                and not whole.refusal
-            )
-
-        return list(filter(exists, tables))
+        return self._existing(self._catalog.tables(schema))
 
     def details(self, tables: Sequence[Table]) -> Sequence[TableDetail]:
         return self._shielded(self._catalog.details(tables))
@@ -84,6 +66,27 @@ class ShieldedCatalog(CatalogView):
         # Even without its strings, another session's SQL may hold a masked number.
         return replace(diagnosis, findings=[replace(finding, sql=None) for finding in diagnosis.findings])
 
+    def _existing(self, listed: Sequence[Table]) -> list[Table]:
+        tables = [table for table in listed if not self._rules.hides_table(table.name)]
+        # A rule on columns may leave a table none. Otherwise only a table's kin can hide it.
+        emptied = [rule for rule in self._rules.hide_columns if rule.column == "*"]
+        doubtful = {each.name for each in tables if each.inherits or any(rule.is_about(each.name) for rule in emptied)}
+        covers = self._covers.of_tables(doubtful | {table.part_of for table in tables if table.part_of})
+
+        def exists(table: Table) -> bool:
+            if table.name in doubtful and covers[table.name].is_absent:
+                return False
+            if not table.part_of or (whole := covers[table.part_of]).is_open:
+                return True
+            return (
+                bool(whole.relation.descendants)
+                and not whole.is_absent
+                and not whole.has_telling_partitions
+                and not whole.refusal
+            )
+
+        return list(filter(exists, tables))
+
     def _shielded(self, details: Sequence[TableDetail]) -> list[TableDetail]:
         keys = [key for detail in details for key in (*detail.foreign_keys, *detail.referenced_by)]
         ends = {end for key in keys for end in (key.table, key.target)}
@@ -91,8 +94,9 @@ class ShieldedCatalog(CatalogView):
         return [_without_hidden(detail, covers) for detail in details]
 
     def _secrets(self, schema: str | None) -> "_Secrets":
-        tables = {table.name for each in {None, schema} for table in self._catalog.tables(each)}
-        shown = {table.name for each in {None, schema} for table in self.tables(each)}
+        listings = [self._catalog.tables(each) for each in {None, schema}]
+        tables = {table.name for listed in listings for table in listed}
+        shown = {table.name for listed in listings for table in self._existing(listed)}
         with_rules = [name for name in shown if any(rule.is_about(name) for rule in self._rules.hide_columns)]
         return _Secrets(tables - shown, self._covers.of_tables(with_rules).values(), self._rules)
 

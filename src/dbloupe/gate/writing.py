@@ -83,7 +83,7 @@ class WritingVisit(Visit):
         # The same answer whether or not there is such a table.
         homes = {stored} if stored else {None, *(each.name.schema for each in self.tables() if each.name.bare)}
         if any(self._terms.rules.hides_table(TableName(home, table.name)) for home in homes):
-            raise refusal(f"the name {spelling}", "is one that the owner keeps back", "Choose another.")
+            raise _kept_back(spelling)
         for other in self.tables(stored):
             if other.name.name.casefold() == table.name.casefold() and (stored or other.name.bare):
                 return _existing("table", self.dialect.spell_table(other.name), if_not_exists=if_not_exists)
@@ -94,7 +94,7 @@ class WritingVisit(Visit):
         self._require(self._means.may_create and not self._terms.tenant, "create")
         spelling = self.dialect.spell(stored := new_name(name, self.dialect))
         if self._terms.rules.hides_schema(stored):
-            raise refusal(f"the name {spelling}", "is one that the owner keeps back", "Choose another.")
+            raise _kept_back(spelling)
         for other, *_ in self.objects("databases", None).rows:
             if str(other).casefold() == spelling.casefold():
                 return _existing("database", str(other), if_not_exists=if_not_exists)
@@ -171,6 +171,10 @@ class UnconfirmedError(LoupeError):
         message = f"{verb} with no WHERE is refused: it changes every row, and no person has confirmed that"
         super().__init__(ErrorKind.REFUSED, message, "Add a WHERE that says which rows are meant.")
         self.verb, self.sql = verb, sql
+
+
+def _kept_back(spelling: str) -> LoupeError:
+    return refusal(f"the name {spelling}", "is one that the owner keeps back", "Choose another.")
 
 
 def _existing(kind: str, spelling: str, *, if_not_exists: bool) -> tuple[str, bool]:

@@ -39,15 +39,7 @@ class Argument:
 
     @property
     def schema(self) -> dict[str, Any]:
-        items = None
-        if self.type == "array":
-            items = (
-                {"type": "string"}
-                if self.fields is None
-                else object_schema(self.fields)
-                if self.fields
-                else {"type": "object"}
-            )
+        items = self._item_schema() if self.type == "array" else None
         parts = {"type": self.type, "items": items, "enum": list(self.choices), "description": self.description}
         return {key: value for key, value in parts.items() if value}
 
@@ -67,6 +59,11 @@ class Argument:
         if self.choices and (value := value.lower()) not in self.choices:
             raise _invalid(f"{self.name} must be one of: {', '.join(self.choices)}", did_you_mean(value, self.choices))
         return [read_arguments(self.fields, item) for item in value] if self.fields else value
+
+    def _item_schema(self) -> dict[str, Any]:
+        if self.fields is None:
+            return {"type": "string"}
+        return object_schema(self.fields) if self.fields else {"type": "object"}
 
     def _unwrap(self, given: object) -> object:
         """Clients and shells send lists and objects as text, and some send the string "123" as a number."""

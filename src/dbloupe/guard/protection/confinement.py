@@ -25,13 +25,11 @@ def confine(names: Names, own: str, catalog: Catalog) -> Edits:
     renamed = {names.stored[index] for index in suspects}
     public = set(catalog.public_names({names.stored[index] for index in bare}))
     named_queries = {names.stored[index] for index in bare if "(" in {tokens[index + 1].key, tokens[index + 2].key}}
+    closed = (renamed | public) - {own}
     # The session keeps these in the caller's schema. Each holds on to its name, and takes the new one as an alias.
-    tables = {
-        index
-        for index in places & names.stored.keys() - qualifiers
-        if names.stored[index] in renamed - public - named_queries - {own} and tokens[index + 1].key != "."
-    }
-    for index in schemas | suspects | {i for i in bare - tables if names.stored[i] in (renamed | public) - {own}}:
+    table_names = closed - public - named_queries
+    tables = {index for index in places.intersection(names.possible_tables()) if names.stored[index] in table_names}
+    for index in schemas | suspects | {index for index in bare - tables if names.stored[index] in closed}:
         edits.make_absent(index)
     for index in tables:
         if not _begins_an_alias(tokens[index + 1], names.dialect):

@@ -15,9 +15,6 @@ class Edits:
         # The names that were made to lead nowhere.
         self.absent: set[str] = set()
 
-    def __bool__(self) -> bool:
-        return bool(self._changes)
-
     def replace(self, first: int, last: int, text: str) -> None:
         self._changes[first] = last, text
 

@@ -33,10 +33,10 @@ class Rewritten:
 
 
 def rewrite(names: Names, covers: Covers, *, writes: bool) -> Rewritten:
-    suspects = covers.of_names(names, names.possible_tables())
+    suspects, places = covers.of_names(names, names.possible_tables()), table_places(names.tokens)
     unknown = {
         index
-        for index in table_places(names.tokens).intersection(names.possible_tables())
+        for index in places.intersection(names.possible_tables())
         if names.tokens[index + 1].key != "("
         and (names.tokens[index].key not in names.dialect.reserved_words or names.tokens[index - 1].key == ".")
         and not covers.knows(names.mention(index))
@@ -52,7 +52,7 @@ def rewrite(names: Names, covers: Covers, *, writes: bool) -> Rewritten:
         for index in suspects:
             edits.make_absent(index)
         return Rewritten(edits, unparsed=error if suspects else None)
-    return _Rewriter(names, covers, parsed, writes=writes).rewrite(suspects, unknown)
+    return _Rewriter(names, covers, parsed, writes=writes).rewrite(suspects, unknown, places)
 
 
 class _Rewriter:
@@ -62,9 +62,10 @@ class _Rewriter:
         self._edits = Edits(names)
         self._read: list[Cover] = []
 
-    def rewrite(self, suspects: Mapping[int, Sequence[Cover]], unknown: Collection[int]) -> Rewritten:
+    def rewrite(
+        self, suspects: Mapping[int, Sequence[Cover]], unknown: Collection[int], places: Collection[int]
+    ) -> Rewritten:
         references = {reference.last: reference for reference in self._parsed.references}
-        places = table_places(self._tokens)
         for index, found in suspects.items():
             reference = references.get(index)
             if index in self._parsed.named_queries:
