@@ -11,6 +11,7 @@ from pathlib import Path
 from msgspec import structs
 
 from dbloupe.config.limits import LIMIT_FIELDS, Limits, flag_for, limits_from_environment, parse_limit, variable_for
+from dbloupe.config.salvage import Problems, noting, sound_parts_of
 from dbloupe.config.settings import (
     ACTIVE,
     ALL,
@@ -50,25 +51,42 @@ def add_database_flags(parser: argparse.ArgumentParser) -> None:
 
 
 @contextmanager
-def chosen_settings(options: argparse.Namespace, sources: Sequence[str]) -> Iterator[Settings]:
-    """The demo's file, if there is one, lasts as long as the context."""
-    overrides = limits_from_environment(os.environ) | {
-        name: parse_limit(name, given, flag_for(name))
-        for name in LIMIT_FIELDS
-        if (given := getattr(options, name)) is not None
-    }
-    file = _settings_file(options.config)
+def chosen_settings(
+    options: argparse.Namespace, sources: Sequence[str], problems: Problems = None
+) -> Iterator[Settings]:
+    """The demo's file, if there is one, lasts as long as the context. With `problems`, what is wrong is left out."""
+    overrides: dict[str, float] = {}
+    with noting(problems):
+        overrides = limits_from_environment(os.environ) | {
+            name: parse_limit(name, given, flag_for(name))
+            for name in LIMIT_FIELDS
+            if (given := getattr(options, name)) is not None
+        }
+    file = _settings_file(options.config, problems)
     if options.config:
-        chosen = [file.connections[name] for name in _picked(options.connection or [ALL], file.connections)]
+        chosen = [file.connections[name] for name in _picked(options.connection or [ALL], file.connections, problems)]
     else:
-        chosen = _saved(options.connection) if options.connection else []
-    chosen += [_from_command_line(source, file.limits) for source in sources]
+        chosen = _saved(options.connection, problems) if options.connection else []
+    for source in sources:
+        with noting(problems):
+            chosen.append(_from_command_line(source, file.limits))
     with ExitStack() as cleanup:
         if options.demo:
             chosen.append(connection_settings("demo", str(cleanup.enter_context(demo_database())), _DEMO, file.limits))
-        chosen = chosen or _by_default(options, file.limits)
+        if not chosen and not problems:
+            chosen = _by_default(options, file.limits)
+        if problems is not None:
+            chosen = _without_clashes(chosen, problems)
         connections = tuple(replace(each, limits=each.limits.overridden(overrides)) for each in chosen)
         yield Settings(connections, _without_absent_queries(file, connections), file.folder)
+
+
+def _without_clashes(chosen: Sequence[ConnectionSettings], problems: Problems) -> list[ConnectionSettings]:
+    kept: tuple[ConnectionSettings, ...] = ()
+    for each in chosen:
+        with noting(problems):
+            kept = Settings((*kept, each)).connections
+    return list(kept)
 
 
 def _without_absent_queries(file: SettingsFile, served: Sequence[ConnectionSettings]) -> ServerOptions:
@@ -79,11 +97,16 @@ def _without_absent_queries(file: SettingsFile, served: Sequence[ConnectionSetti
     return structs.replace(file.options, tools=listed and tuple(name for name in listed if name not in absent))
 
 
-def _settings_file(given: Sequence[str]) -> SettingsFile:
+def _settings_file(given: Sequence[str], problems: Problems) -> SettingsFile:
     if len(given) > 1:
         raise SettingsError("--config can be given only once")
+    if not given:
+        return _NO_FILE
     # A client starts the server without a shell, so nobody else expands the tilde.
-    return read_settings_file(Path(os.path.expanduser(given[0]))) if given else _NO_FILE  # noqa: PTH111 (never raises)
+    file = Path(os.path.expanduser(given[0]))  # noqa: PTH111 (never raises)
+    with noting(problems):
+        return read_settings_file(file)
+    return sound_parts_of(file, problems)
 
 
 def _from_command_line(argument: str, limits: Limits) -> ConnectionSettings:
@@ -105,7 +128,7 @@ def _by_default(options: argparse.Namespace, limits: Limits) -> list[ConnectionS
     return _saved([ACTIVE])
 
 
-def _saved(wanted: Sequence[str]) -> list[ConnectionSettings]:
+def _saved(wanted: Sequence[str], problems: Problems = None) -> list[ConnectionSettings]:
     store = read_store()
     if not store.connections:
         raise SettingsError(
@@ -117,12 +140,17 @@ def _saved(wanted: Sequence[str]) -> list[ConnectionSettings]:
     wanted = [store.active if store.active and name.lower() == ACTIVE else name for name in wanted]
     # The first connection is the tools' default.
     active_first = sorted(store.connections, key=lambda name: name != store.active)
-    return [store.settings(name) for name in _picked(wanted, active_first)]
+    chosen = []
+    for name in _picked(wanted, active_first, problems):
+        with noting(problems):
+            chosen.append(store.settings(name))
+    return chosen
 
 
-def _picked(wanted: Sequence[str], names: Collection[str]) -> list[str]:
+def _picked(wanted: Sequence[str], names: Collection[str], problems: Problems) -> list[str]:
     """In the order asked for, each once."""
     picked: list[str] = []
     for name in wanted:
-        picked += names if name.lower() == ALL else [find_name(name, names)]
+        with noting(problems):
+            picked += names if name.lower() == ALL else [find_name(name, names)]
     return list(dict.fromkeys(picked))

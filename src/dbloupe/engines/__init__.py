@@ -1,7 +1,7 @@
 """The engine contract. An engine from outside dbloupe imports from here alone."""
 
 from dbloupe.config.url import Host, Url
-from dbloupe.engines.contract import Capabilities, Catalog, Engine, Listing, Login, Session
+from dbloupe.engines.contract import Accounts, Capabilities, Catalog, Engine, Listing, Login, Session
 from dbloupe.engines.demo import demo_database
 from dbloupe.engines.dialect import (
     BACKTICKED,
@@ -18,6 +18,7 @@ from dbloupe.engines.dialect import (
 from dbloupe.engines.phrasebook import Habit, Phrasebook
 from dbloupe.engines.registry import engine_for
 from dbloupe.engines.writer import TransactionWriter, Writer
+from dbloupe.model.account import Encryption, Readable, Reader, Remark, Transport, Withheld
 from dbloupe.model.caller import Tenant
 from dbloupe.model.catalog import (
     Column,
@@ -42,6 +43,7 @@ __all__ = [
     "BACKTICKED",
     "DOUBLE_QUOTED",
     "SINGLE_QUOTED",
+    "Accounts",
     "Capabilities",
     "Catalog",
     "Change",
@@ -50,6 +52,7 @@ __all__ = [
     "Deadline",
     "Diagnosis",
     "Dialect",
+    "Encryption",
     "Engine",
     "ErrorKind",
     "Finding",
@@ -69,7 +72,10 @@ __all__ = [
     "Phrasebook",
     "Plan",
     "Protection",
+    "Readable",
+    "Reader",
     "Relation",
+    "Remark",
     "ServerInfo",
     "Session",
     "SettingsError",
@@ -84,7 +90,9 @@ __all__ = [
     "TableName",
     "Tenant",
     "TransactionWriter",
+    "Transport",
     "Url",
+    "Withheld",
     "Work",
     "Writer",
     "Writing",

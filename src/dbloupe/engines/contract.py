@@ -2,7 +2,7 @@
 
 import inspect
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,6 +12,7 @@ from dbloupe.config.access import AccessRules
 from dbloupe.config.url import Host, Url
 from dbloupe.engines.dialect import Dialect
 from dbloupe.engines.writer import Writer
+from dbloupe.model.account import Reader, Script, Transport
 from dbloupe.model.caller import Tenant
 from dbloupe.model.catalog import Relation, ServerInfo, Table, TableDetail, TableName
 from dbloupe.model.deadline import Deadline
@@ -176,6 +177,18 @@ class Session(ABC):
             return list(cursor.rows)
 
 
+@dataclass(frozen=True)
+class Accounts:
+    """What `dbloupe doctor` and `dbloupe grants` need to know of an engine's logins."""
+
+    # How to get one that can only read, where there is no `script`.
+    advice: str = "Give dbloupe a login that may only read, by the database's own means."
+    # What the session's account could do beyond reading, and what of that cannot be told.
+    review: Callable[[Session], Diagnosis] = lambda session: Diagnosis(not_checked=["What the account may do."])
+    # The SQL that makes a reader. It holds no password, and lets nobody log in without one.
+    script: Callable[[Session, Reader], Script] | None = None
+
+
 class Engine(ABC):
     """One configured database. Making it checks the URL (`SettingsError`), but loads no driver and opens nothing."""
 
@@ -186,6 +199,7 @@ class Engine(ABC):
     hint: ClassVar[str] = ""
     # The extra that installs the driver, if a plain install lacks it.
     extra: ClassVar[str | None] = None
+    accounts: ClassVar[Accounts] = Accounts()
     # The port that a tunnel leads to when the URL names none. None for a file.
     default_port: int | None = None
 
@@ -197,6 +211,10 @@ class Engine(ABC):
 
     def connect_writer(self, login: Login) -> Writer:
         raise NotImplementedError("the dialect declares writing, but the engine has no writer")
+
+    def transport(self, login: Login) -> Transport | None:
+        """Asked once this login has worked. It may connect again to look. None where it cannot be told."""
+        return None
 
     def guide(self) -> str:
         """The guide.md beside the engine's module: dialect, types, performance and pitfalls."""

@@ -16,6 +16,7 @@ from dbloupe.engines import Engine, engine_for
 from dbloupe.gate.audit_log import AuditLog, open_audit_log
 from dbloupe.gate.connector import Connector
 from dbloupe.gate.grants import grant_for
+from dbloupe.gate.inspection import Inspection
 from dbloupe.gate.notes import Notes
 from dbloupe.gate.pool import Pool
 from dbloupe.gate.result_cache import AGE_BYTES, ResultCache
@@ -64,16 +65,18 @@ class Connection:
         self.guide = engine.guide
         self.dialect = engine.dialect
         self.capabilities = engine.capabilities
+        self.accounts = engine.accounts
         self._pool = Pool(self._connector, self.limits, engine.capabilities.idle_seconds)
         self._results = ResultCache(self.limits.cache_seconds, self.limits.max_cache_bytes)
         self._settings, self._identity = settings, Identity()
+        self.rules_to_match = _rules_for_this_alone(settings, roles)
         self._terms = Terms(
             self.dialect,
             self.capabilities,
             self.limits,
             Notes(options.notes),
             SchemaCaches(self.limits.schema_cache_seconds, self.limits.max_cache_bytes),
-            RuleCheck(self.name, _rules_for_this_alone(settings, roles)),
+            RuleCheck(self.name, self.rules_to_match),
             settings.rules,
         )
 
@@ -139,6 +142,15 @@ class Connection:
         finally:
             if stake.is_at_risk:
                 self._results.clear()
+
+    async def inspect(self, work: Callable[[Inspection], T]) -> T:
+        """For the owner's own commands and never for a tool: it sees past the rules, and needs no tenant."""
+        deadline = Deadline(self.limits.timeout)
+
+        def inspecting(lease: Lease) -> T:
+            return work(Inspection(lease.session(), self._connector, self.accounts, self._terms))
+
+        return await self._pool.run(inspecting, deadline, self._identity)
 
     async def close(self) -> None:
         try:

@@ -3,11 +3,15 @@
 from collections.abc import Callable, Collection
 
 from dbloupe.config.settings import ConnectionSettings
-from dbloupe.engines import Engine, Host, Login, Session, Writer
+from dbloupe.engines import Engine, Host, Login, Session, Transport, Writer
 from dbloupe.gate.passwords import Passwords, T
 from dbloupe.gate.tunnel import Tunnel
 from dbloupe.model.deadline import Deadline
 from dbloupe.model.errors import ErrorKind, LoginRefusedError, LoupeError
+
+
+class MissingDriverError(LoupeError):
+    """The engine's extra is not installed."""
 
 
 class Connector:
@@ -25,6 +29,9 @@ class Connector:
 
     def connect_writer(self, deadline: Deadline) -> Writer:
         return self._open(self._engine.connect_writer, deadline)
+
+    def transport(self, deadline: Deadline) -> Transport | None:
+        return self._open(self._engine.transport, deadline)
 
     def close(self) -> None:
         if self._tunnel:
@@ -59,7 +66,7 @@ class Connector:
         except ModuleNotFoundError as error:
             if self._engine.extra is None:
                 raise
-            raise LoupeError(
+            raise MissingDriverError(
                 ErrorKind.CONNECTION,
                 f"the driver for {self._engine.name} is not installed (no module {error.name})",
                 f'In a clone of dbloupe, run: pip install ".[{self._engine.extra}]"',

@@ -3,13 +3,16 @@
 from typing import TYPE_CHECKING
 
 from dbloupe.config.url import Url
+from dbloupe.engines.camusdb.accounts import ACCOUNTS
 from dbloupe.engines.camusdb.dialect import DIALECT
 from dbloupe.engines.camusdb.endpoints import Endpoints
 from dbloupe.engines.camusdb.plans import MODES
 from dbloupe.engines.camusdb.shared_token import SharedToken
 from dbloupe.engines.contract import Capabilities, Engine, Login
 from dbloupe.engines.http.address import HTTP_OPTIONS, Address
+from dbloupe.engines.http.transport import transport_to
 from dbloupe.engines.writer import Writer
+from dbloupe.model.account import Transport
 from dbloupe.model.errors import SettingsError
 
 if TYPE_CHECKING:
@@ -19,6 +22,7 @@ if TYPE_CHECKING:
 class CamusDB(Engine):
     name = "camusdb"
     dialect = DIALECT
+    accounts = ACCOUNTS
     hint = (
         "Quote names with `backticks`; \"x\" is a string. Types are strict (5 = '5' fails), so CAST. Alias with AS.\n"
         "No COUNT(DISTINCT), FULL JOIN or information_schema. db.table reads another database, one in a statement."
@@ -58,3 +62,7 @@ class CamusDB(Engine):
         from dbloupe.engines.camusdb.writer import CamusDBWriter
 
         return CamusDBWriter(self.connect(login))
+
+    def transport(self, login: Login) -> Transport:
+        """The endpoints share their options, so one beyond this machine speaks for all."""
+        return transport_to(min(self._endpoints.addresses, key=lambda address: address.is_loopback))

@@ -2,14 +2,17 @@
 
 from dbloupe.config.url import Url
 from dbloupe.engines.contract import Capabilities, Engine, Login, Session
+from dbloupe.engines.cubrid.accounts import ACCOUNTS
 from dbloupe.engines.cubrid.dialect import DIALECT, SYSTEM_SCHEMA
 from dbloupe.engines.cubrid.options import DEFAULT_PORT, read_options
 from dbloupe.engines.writer import Writer
+from dbloupe.model.account import Encryption, Transport
 
 
 class CUBRID(Engine):
     name = "cubrid"
     dialect = DIALECT
+    accounts = ACCOUNTS
     hint = (
         "Write another user's table as owner.table, and reserved words in brackets: [value], [date], [order].\n"
         "Page with LIMIT. 7/2 is 3; cast first. No booleans, no FULL JOIN. For a list parameter write IN :ids."
@@ -38,3 +41,11 @@ class CUBRID(Engine):
         from dbloupe.engines.cubrid.writer import CUBRIDWriter
 
         return CUBRIDWriter(CUBRIDSession(self._options, login))
+
+    def transport(self, login: Login) -> Transport:
+        tls = self._options.tls
+        encryption = (
+            Encryption.NONE if not tls else Encryption.VERIFIED if tls.check_hostname else Encryption.UNVERIFIED
+        )
+        fix = "Set SSL=ON for the broker, and put tls=true in the URL. tls_ca names a private authority."
+        return Transport(self._options.host, encryption, fix)

@@ -20,7 +20,7 @@ ByTable = defaultdict[TableName, list[Record]]
 _MOST_NAMES_IN_A_FILTER = 200
 _GROUPS = "SELECT g.name AS name FROM db_user u, TABLE(u.groups) AS t(g) WHERE u.name = CURRENT_USER"
 _SERIALS = "(SELECT s.owner.name AS owner_name, s.* FROM db_serial s) serials"
-_NO_READ_ONLY = "CUBRID has no read-only transaction, and any account can advance a serial or call INCR."
+NO_READ_ONLY = "CUBRID has no read-only transaction, and any account can advance a serial or call INCR."
 
 
 class CUBRIDCatalog(Catalog):
@@ -29,7 +29,7 @@ class CUBRIDCatalog(Catalog):
         self._name = session.server.name
 
     def server_info(self) -> ServerInfo:
-        server, warnings = self._session.server, [_NO_READ_ONLY]
+        server, warnings = self._session.server, [NO_READ_ONLY]
         if server.user == "dba" or {"name": "DBA"} in self._session.records(_GROUPS):
             warnings.append(f"The user {server.user} has DBA rights. One that may only SELECT is safer.")
         return ServerInfo(f"CUBRID {server.version}", tuple(warnings))

@@ -5,11 +5,14 @@ from dataclasses import replace
 
 from dbloupe.config.url import Url
 from dbloupe.engines.contract import Capabilities, Login, Session
+from dbloupe.engines.d1.accounts import ACCOUNTS
 from dbloupe.engines.d1.allowance import DEFAULT_REQUESTS, Allowance
 from dbloupe.engines.http.address import HTTP_OPTIONS, Address
+from dbloupe.engines.http.transport import transport_to
 from dbloupe.engines.sqlite import SQLite
 from dbloupe.engines.sqlite.dialect import DIALECT, WRITING
 from dbloupe.engines.sqlite.remote_engine import RemoteSQLite
+from dbloupe.model.account import Transport
 from dbloupe.model.errors import SettingsError
 
 # Each becomes a part of the request's path, where a slash or two dots would lead to another of Cloudflare's APIs.
@@ -19,6 +22,7 @@ _IDENTIFIER = re.compile(r"[A-Za-z0-9_-]+")
 class D1(RemoteSQLite):
     name = "d1"
     dialect = replace(DIALECT, writing=replace(WRITING, most_parameters=100))
+    accounts = ACCOUNTS
     hint = (
         "SQLite's SQL. Dates are text. 7/2 is 3. At most 5 terms in a UNION, 100 columns, 50 bytes in a LIKE pattern.\n"
         "Always add a LIMIT: the whole result is computed and billed. CAST integers beyond 2^53 AS TEXT."
@@ -48,3 +52,6 @@ class D1(RemoteSQLite):
         from dbloupe.engines.d1.session import D1Session
 
         return D1Session(self._address, self.url.database, self._allowance, login)
+
+    def transport(self, login: Login) -> Transport:
+        return transport_to(self._address)

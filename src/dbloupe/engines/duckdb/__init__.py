@@ -1,15 +1,18 @@
 """DuckDB files, through the `duckdb` package."""
 
 from dbloupe.config.url import Url
+from dbloupe.engines.accounts import OF_A_FILE
 from dbloupe.engines.contract import Capabilities, Engine, Login, Session
 from dbloupe.engines.duckdb.dialect import DIALECT
 from dbloupe.engines.duckdb.options import read_options
 from dbloupe.engines.writer import Writer
+from dbloupe.model.account import Transport
 
 
 class DuckDB(Engine):
     name = "duckdb"
     dialect = DIALECT
+    accounts = OF_A_FILE
     extra = "duckdb"
     hint = (
         "Much like PostgreSQL, plus SUMMARIZE t, GROUP BY ALL, QUALIFY and PIVOT. 7/2 is 3.5 and 7//2 is 3.\n"
@@ -36,3 +39,6 @@ class DuckDB(Engine):
         from dbloupe.engines.duckdb.writer import DuckDBWriter
 
         return DuckDBWriter(self._options, login.deadline)
+
+    def transport(self, login: Login) -> Transport:
+        return Transport()

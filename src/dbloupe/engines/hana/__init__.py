@@ -2,14 +2,17 @@
 
 from dbloupe.config.url import Url
 from dbloupe.engines.contract import Capabilities, Engine, Login, Session
+from dbloupe.engines.hana.accounts import ACCOUNTS
 from dbloupe.engines.hana.dialect import DIALECT
 from dbloupe.engines.hana.options import Target
 from dbloupe.engines.writer import Writer
+from dbloupe.model.account import Encryption, Transport
 
 
 class HANA(Engine):
     name = "hana"
     dialect = DIALECT
+    accounts = ACCOUNTS
     hint = (
         'Names fold to upper case; others need "double quotes". Every SELECT needs a FROM: SELECT 1 FROM DUMMY.\n'
         "Use ADD_DAYS, DAYS_BETWEEN and TO_VARCHAR(d, 'YYYY-MM'). CALL runs only read-only procedures."
@@ -42,3 +45,11 @@ class HANA(Engine):
         from dbloupe.engines.hana.writer import HANAWriter
 
         return HANAWriter(Link(dbapi, self._target.keywords(login)))
+
+    def transport(self, login: Login) -> Transport:
+        target = self._target
+        checked = Encryption.VERIFIED if target.verified else Encryption.UNVERIFIED
+        if target.options.get("sslHostNameInCertificate") == "*":
+            checked = Encryption.AUTHORITY_ONLY if target.verified else checked
+        fix = "Use hana:// with no option that turns TLS or its checks off. sslTrustStore names a private authority."
+        return Transport(target.host, checked if target.encrypted else Encryption.NONE, fix)

@@ -2,14 +2,17 @@
 
 from dbloupe.config.url import Url
 from dbloupe.engines.contract import Capabilities, Engine, Login, Session
+from dbloupe.engines.mysql.accounts import ACCOUNTS
 from dbloupe.engines.mysql.dialect import DIALECT
 from dbloupe.engines.mysql.options import DEFAULT_PORT, check_options, target_of
 from dbloupe.engines.writer import Writer
+from dbloupe.model.account import Transport
 
 
 class MySQL(Engine):
     name = "mysql"
     dialect = DIALECT
+    accounts = ACCOUNTS
     hint = (
         'Quote names with `backticks`; "x" is a string. Join text with CONCAT(), not ||. There is no FULL JOIN.\n'
         "Group dates with DATE_FORMAT(d, '%Y-%m'). For a list parameter write IN (:ids)."
@@ -36,3 +39,8 @@ class MySQL(Engine):
         from dbloupe.engines.mysql.writer import MySQLWriter
 
         return MySQLWriter(target_of(self.url, login), login.deadline)
+
+    def transport(self, login: Login) -> Transport:
+        from dbloupe.engines.mysql.server import transport_to
+
+        return transport_to(target_of(self.url, login), login.deadline)

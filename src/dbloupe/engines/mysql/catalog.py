@@ -1,6 +1,5 @@
 """The catalogue of MySQL and MariaDB, where a schema is a database."""
 
-import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -9,6 +8,7 @@ from typing import Any
 from dbloupe.engines.contract import Catalog, Listing, Session
 from dbloupe.engines.mysql import catalog_sql as sql
 from dbloupe.engines.mysql import definitions
+from dbloupe.engines.mysql.accounts import grants_of, powers_in
 from dbloupe.engines.mysql.diagnosis import diagnose
 from dbloupe.engines.mysql.dialect import DIALECT
 from dbloupe.engines.mysql.relations import relations
@@ -20,10 +20,6 @@ from dbloupe.model.statement import Mention
 
 _PARTITIONED = "partitioned table"
 _KINDS = {"BASE TABLE": "table", "SYSTEM VIEW": "view", "SYSTEM VERSIONED": "system-versioned table"}
-_READING_PRIVILEGES = frozenset(
-    {"USAGE", "SELECT", "SHOW VIEW", "SHOW DATABASES", "SHOW_ROUTINE", "SHOW CREATE ROUTINE", "PROCESS"}
-)
-_PRIVILEGES_NAMED = 5
 # To find the keys that point into a database from outside, MariaDB opens every table that they could be in.
 _MOST_SCHEMAS_SEARCHED_FOR_KEYS = 20
 _MOST_TABLES_READ_FOR_ACTIONS = 50
@@ -31,17 +27,14 @@ _MOST_TABLES_READ_FOR_ACTIONS = 50
 
 class MySQLCatalog(Catalog):
     def __init__(self, session: Session, server: Server) -> None:
-        self._fetch = session.fetch
+        self._session, self._fetch = session, session.fetch
         self._server = server
         self._ddl_counts: object = None
         self._names_digest: object = None
 
     def server_info(self) -> ServerInfo:
-        grants = (re.match(r"GRANT (.+?) ON ", re.sub(r" \(.*?\)", "", line)) for (line,) in self._fetch("SHOW GRANTS"))
-        held = dict.fromkeys(name.strip() for grant in grants if grant for name in grant[1].split(","))
-        powers = [name for name in held if name not in _READING_PRIVILEGES]
-        named = ", ".join(powers[:_PRIVILEGES_NAMED]) + " and more" * (len(powers) > _PRIVILEGES_NAMED)
-        warnings = (f"The account holds {named}. One that may only SELECT and SHOW VIEW is safer.",) if powers else ()
+        powers = powers_in(grants_of(self._session))
+        warnings = (f"The account holds {powers}. One that may only SELECT and SHOW VIEW is safer.",) if powers else ()
         return ServerInfo(self._server.description, warnings)
 
     def schemas(self) -> Sequence[str]:
@@ -55,6 +48,7 @@ class MySQLCatalog(Catalog):
             tables.append(
                 Table(self._name(in_schema, name), kind, comment=None if comment in {"", "VIEW"} else comment)
             )
+        tables += self._hidden_and_denied({table.name for table in tables}, schema)
         partitions = self._by_table(sql.PARTITIONS, (table.name for table in tables if table.kind == _PARTITIONED))
         return [
             replace(each, partitions=partitions[each.name][0][0]) if each.name in partitions else each
@@ -144,6 +138,12 @@ class MySQLCatalog(Catalog):
 
     def diagnose(self, topic: str) -> Diagnosis:
         return diagnose(topic, self._server, self._fetch)
+
+    def _hidden_and_denied(self, listed: Collection[TableName], schema: str | None) -> list[Table]:
+        """A foreign key names its target even to an account that cannot see it. The gate hides what it knows of."""
+        unmet = [rule for rule in self._session.rules.hide_tables if not any(map(rule.is_about, listed))]
+        targets = (self._name(*row) for row in (self._fetch(sql.KEY_TARGETS, self._scope(schema)) if unmet else ()))
+        return [Table(name) for name in targets if any(rule.is_about(name) for rule in unmet)]
 
     def _list_indexes(self, schema: str | None) -> Listing:
         rows = []

@@ -60,6 +60,10 @@ FROM information_schema.key_column_usage
 WHERE table_schema IN (?) AND referenced_table_name IS NOT NULL AND (table_name IN (?) OR referenced_table_name IN (?))
 ORDER BY table_schema, table_name, constraint_name, ordinal_position
 """
+KEY_TARGETS = """
+SELECT DISTINCT referenced_table_schema, referenced_table_name FROM information_schema.key_column_usage
+WHERE table_schema IN (?) AND referenced_table_name IS NOT NULL
+"""
 
 ROUTINES = """
 SELECT routine_schema, routine_name, routine_type, dtd_identifier, routine_comment FROM information_schema.routines

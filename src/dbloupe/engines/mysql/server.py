@@ -7,7 +7,9 @@ from dataclasses import dataclass
 from dbloupe.engines.mysql.dialect import DIALECT, MODES_TURNED_OFF
 from dbloupe.engines.mysql.options import Target
 from dbloupe.engines.mysql.parameters import literal
+from dbloupe.engines.mysql.tls import Mode
 from dbloupe.engines.mysql.wire import Wire
+from dbloupe.model.account import Encryption, Transport
 from dbloupe.model.caller import Tenant
 from dbloupe.model.deadline import Deadline
 from dbloupe.model.errors import ErrorKind, LoupeError
@@ -23,6 +25,8 @@ _SECONDS_TO_CANCEL = 5.0
 _ALL_ROWS = 2**64 - 1
 # MySQL's default cuts GROUP_CONCAT at 1,024 bytes. This is MariaDB's.
 _LEAST_GROUP_CONCAT_BYTES = 2**20
+_CHECKED = {Mode.VERIFY_CA: Encryption.AUTHORITY_ONLY, Mode.VERIFY_IDENTITY: Encryption.VERIFIED}
+_TLS_FIX = "Give the server a certificate, and put ssl-mode=VERIFY_IDENTITY in the URL. ssl-ca names its authority."
 
 
 @dataclass(frozen=True)
@@ -88,3 +92,12 @@ def enter(tenant: Tenant, wire: Wire, deadline: Deadline) -> None:
     if tenant.role:
         wire.send(f"SET ROLE {DIALECT.quote(tenant.role)}", deadline)
     wire.send(f"USE {DIALECT.quote(tenant.schema)}", deadline)
+
+
+def transport_to(target: Target, deadline: Deadline) -> Transport:
+    is_encrypted = target.tls_mode >= Mode.REQUIRED
+    if target.tls_mode is Mode.PREFERRED:
+        with closing(Wire(target, deadline)) as wire:
+            is_encrypted = any(cipher for _, cipher in wire.ask("SHOW SESSION STATUS LIKE 'Ssl_cipher'", deadline))
+    encryption = _CHECKED.get(target.tls_mode, Encryption.UNVERIFIED) if is_encrypted else Encryption.NONE
+    return Transport(None if target.socket else target.host, encryption, _TLS_FIX)

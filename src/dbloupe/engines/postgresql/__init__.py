@@ -2,14 +2,17 @@
 
 from dbloupe.config.url import Url
 from dbloupe.engines.contract import Capabilities, Engine, Login, Session
+from dbloupe.engines.postgresql.accounts import ACCOUNTS
 from dbloupe.engines.postgresql.dialect import DIALECT
 from dbloupe.engines.postgresql.options import check_options, connection_keywords
 from dbloupe.engines.writer import Writer
+from dbloupe.model.account import Transport
 
 
 class PostgreSQL(Engine):
     name = "postgresql"
     dialect = DIALECT
+    accounts = ACCOUNTS
     hint = (
         'Names with capitals need "double quotes". ILIKE ignores case. 7/2 is 3; cast with ::numeric.\n'
         "Group dates with date_trunc('month', d). For a list parameter write = ANY(:ids)."
@@ -37,3 +40,8 @@ class PostgreSQL(Engine):
         from dbloupe.engines.postgresql.writer import PostgreSQLWriter
 
         return PostgreSQLWriter(connection_keywords(self.url, login))
+
+    def transport(self, login: Login) -> Transport:
+        from dbloupe.engines.postgresql.tls import transport_of
+
+        return transport_of(connection_keywords(self.url, login), is_tunnelled=bool(login.tunnel))

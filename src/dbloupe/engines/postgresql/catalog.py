@@ -30,7 +30,7 @@ _ACTIONS = {"a": "no action", "r": "restrict", "c": "cascade", "n": "set null", 
 
 class PostgreSQLCatalog(Catalog):
     def __init__(self, session: Session) -> None:
-        self._fetch = session.fetch
+        self._session, self._fetch = session, session.fetch
 
     def server_info(self) -> ServerInfo:
         [(version, user, superuser, powers)] = self._fetch(sql.SERVER)
@@ -59,7 +59,7 @@ class PostgreSQLCatalog(Catalog):
                     rows_below[root] += partition.estimated_rows or 0
         for root, count in partitions.items():
             tables[root] = replace(tables[root], partitions=count, estimated_rows=rows_below[root] or None)
-        return list(tables.values())
+        return [*tables.values(), *self._hidden_and_denied(schema)]
 
     def details(self, tables: Sequence[Table]) -> Sequence[TableDetail]:
         oids = [table.handle for table in tables]
@@ -123,6 +123,13 @@ class PostgreSQLCatalog(Catalog):
 
     def diagnose(self, topic: str) -> Diagnosis:
         return diagnose(topic, self._fetch)
+
+    def _hidden_and_denied(self, schema: str | None) -> list[Table]:
+        """Definitions name them even to a role that may not read them, and the gate hides only what it knows of."""
+        rules = self._session.rules
+        rows = self._fetch(sql.DENIED_TABLES, schema) if rules.hide_tables else ()
+        denied = (Table(TableName(*name), _KINDS[kind], handle=oid) for oid, *name, kind in rows)
+        return [table for table in denied if rules.hides_table(table.name)]
 
     def _by_table(self, query: str, oids: Sequence[int | None]) -> defaultdict[int | None, list[Any]]:
         grouped = defaultdict(list)

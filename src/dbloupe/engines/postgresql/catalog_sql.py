@@ -5,6 +5,11 @@ _IN_SCHEMA = """
 coalesce(n.nspname = ?::name, n.nspname !~ '^(pg_|information_schema$|_timescaledb_)')
 AND has_schema_privilege(n.oid, 'USAGE')"""
 
+# A partition is read through its root.
+_IS_READABLE = """(
+    {0}.relispartition AND has_any_column_privilege(pg_partition_root({0}.oid), 'SELECT')
+    OR has_any_column_privilege({0}.oid, 'SELECT'))"""
+
 SERVER = """
 SELECT current_setting('server_version'), current_user, current_setting('is_superuser') = 'on', (
     SELECT string_agg(rolname, ', ' ORDER BY rolname) FROM pg_roles
@@ -26,9 +31,13 @@ SELECT c.oid, n.nspname, c.relname, pg_table_is_visible(c.oid), c.relkind,
 FROM pg_class c
 JOIN pg_namespace n ON n.oid = c.relnamespace
 LEFT JOIN pg_description d ON d.objoid = c.oid AND d.classoid = 'pg_class'::regclass AND d.objsubid = 0
-WHERE c.relkind IN ('r', 'p', 'v', 'm', 'f') AND {_IN_SCHEMA}
-  AND (c.relispartition AND has_any_column_privilege(pg_partition_root(c.oid), 'SELECT')
-       OR has_any_column_privilege(c.oid, 'SELECT'))
+WHERE c.relkind IN ('r', 'p', 'v', 'm', 'f') AND {_IN_SCHEMA} AND {_IS_READABLE.format("c")}
+"""
+DENIED_TABLES = f"""
+SELECT c.oid, n.nspname, c.relname, pg_table_is_visible(c.oid), c.relkind
+FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
+WHERE c.relkind IN ('r', 'p', 'v', 'm', 'f') AND coalesce(n.nspname = ?::name, n.nspname !~ '^pg_')
+  AND NOT (has_schema_privilege(n.oid, 'USAGE') AND {_IS_READABLE.format("c")})
 """
 
 # An enum may stand behind a domain or an array.
@@ -172,14 +181,18 @@ OBJECTS = {
         f"""SELECT {_CLASS_NAME}, i.indrelid::regclass::text, i.indisunique,
                substring(pg_get_indexdef(c.oid) FROM ' USING (.*)')
         FROM {_CLASSES} JOIN pg_index i ON i.indexrelid = c.oid
-        WHERE NOT c.relispartition AND {_IN_SCHEMA} ORDER BY 1, 2""",
+        WHERE NOT c.relispartition AND has_any_column_privilege(i.indrelid, 'SELECT') AND {_IN_SCHEMA} ORDER BY 1, 2""",
     ),
     "sequences": (
         ("name", "type", "last_value", "increment", "max_value", "cycles"),
         f"""SELECT {_CLASS_NAME}, s.seqtypid::regtype::text,
                CASE WHEN has_sequence_privilege(c.oid, 'SELECT, USAGE') THEN pg_sequence_last_value(c.oid) END,
                s.seqincrement, s.seqmax, s.seqcycle
-        FROM {_CLASSES} JOIN pg_sequence s ON s.seqrelid = c.oid WHERE {_IN_SCHEMA} ORDER BY 1, 2""",
+        FROM {_CLASSES} JOIN pg_sequence s ON s.seqrelid = c.oid
+        WHERE {_IN_SCHEMA} AND (has_sequence_privilege(s.seqrelid, 'SELECT, USAGE') OR NOT EXISTS (
+            SELECT FROM pg_depend d WHERE d.classid = 'pg_class'::regclass AND d.objid = c.oid
+              AND d.refobjsubid > 0 AND NOT has_any_column_privilege(d.refobjid, 'SELECT')))
+        ORDER BY 1, 2""",
     ),
     "routines": (
         ("name", "kind", "arguments", "returns", "comment"),
@@ -195,12 +208,13 @@ OBJECTS = {
         ("name", "table", "definition"),
         f"""SELECT NULL, t.tgname, true, c.oid::regclass::text, pg_get_triggerdef(t.oid, true)
         FROM {_CLASSES} JOIN pg_trigger t ON t.tgrelid = c.oid
-        WHERE NOT t.tgisinternal AND NOT c.relispartition AND {_IN_SCHEMA} ORDER BY 4, 2""",
+        WHERE NOT t.tgisinternal AND NOT c.relispartition AND has_any_column_privilege(c.oid, 'SELECT')
+          AND {_IN_SCHEMA} ORDER BY 4, 2""",
     ),
     "inheritance": (
         ("name", "parent", "partition_bounds"),
         f"""SELECT {_CLASS_NAME}, i.inhparent::regclass::text, pg_get_expr(c.relpartbound, c.oid)
         FROM {_CLASSES} JOIN pg_inherits i ON i.inhrelid = c.oid
-        WHERE c.relkind IN ('r', 'p', 'f') AND {_IN_SCHEMA} ORDER BY 4, 1, 2""",
+        WHERE c.relkind IN ('r', 'p', 'f') AND {_IS_READABLE.format("c")} AND {_IN_SCHEMA} ORDER BY 4, 1, 2""",
     ),
 }

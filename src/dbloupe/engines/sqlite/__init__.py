@@ -1,16 +1,19 @@
 """SQLite files, through Python's own `sqlite3`."""
 
 from dbloupe.config.url import Url
+from dbloupe.engines.accounts import OF_A_FILE
 from dbloupe.engines.contract import Capabilities, Engine, Login, Session
 from dbloupe.engines.sqlite.dialect import DIALECT
 from dbloupe.engines.sqlite.session import SQLiteSession
 from dbloupe.engines.sqlite.writer import SQLiteWriter
 from dbloupe.engines.writer import Writer
+from dbloupe.model.account import Transport
 
 
 class SQLite(Engine):
     name = "sqlite"
     dialect = DIALECT
+    accounts = OF_A_FILE
     hint = (
         "Dates are text: use date(), strftime() and julianday(). 7/2 is 3. Join text with ||.\n"
         'LIKE ignores ASCII case, = does not. A misspelt "name" in double quotes silently becomes a string.'
@@ -27,3 +30,6 @@ class SQLite(Engine):
 
     def connect_writer(self, login: Login) -> Writer:
         return SQLiteWriter(self._file, login.deadline)
+
+    def transport(self, login: Login) -> Transport:
+        return Transport()

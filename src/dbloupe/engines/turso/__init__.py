@@ -3,13 +3,17 @@
 from dbloupe.config.url import Url
 from dbloupe.engines.contract import Capabilities, Login, Session
 from dbloupe.engines.http.address import HTTP_OPTIONS, Address
+from dbloupe.engines.http.transport import transport_to
 from dbloupe.engines.sqlite import SQLite
 from dbloupe.engines.sqlite.remote_engine import RemoteSQLite
+from dbloupe.engines.turso.accounts import ACCOUNTS
+from dbloupe.model.account import Transport
 from dbloupe.model.errors import SettingsError
 
 
 class Turso(RemoteSQLite):
     name = "turso"
+    accounts = ACCOUNTS
     hint = (
         "SQLite's SQL. Dates are text: use date() and strftime(). 7/2 is 3. Join text with ||.\n"
         "Every row scanned is billed, so filter on indexed columns and add a LIMIT."
@@ -36,3 +40,6 @@ class Turso(RemoteSQLite):
         from dbloupe.engines.turso.session import TursoSession
 
         return TursoSession(self._address, login)
+
+    def transport(self, login: Login) -> Transport:
+        return transport_to(self._address)

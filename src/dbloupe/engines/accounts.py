@@ -1,0 +1,26 @@
+"""The parts that engines build their `Accounts` from."""
+
+from dbloupe.engines.contract import Accounts, Session
+from dbloupe.engines.dialect import Dialect
+from dbloupe.model.account import Readable
+from dbloupe.model.catalog import TableName
+from dbloupe.model.diagnosis import Diagnosis, Finding, Severity
+
+OF_A_FILE = Accounts(
+    "A file has no accounts. Run dbloupe as a user who may read the file but not write it, "
+    "and to withhold data for certain, serve a copy without it.",
+    lambda session: Diagnosis([Finding(Severity.INFO, "A file has no accounts: who may open it can read all of it.")]),
+)
+
+
+def warnings_of(session: Session, fix: str | None = None) -> list[Finding]:
+    return [Finding(Severity.WARNING, text, fix) for text in session.catalog.server_info().warnings]
+
+
+def full_name(table: TableName, dialect: Dialect) -> str:
+    """Whoever runs a script may have another default schema."""
+    return ".".join(dialect.quote(part) for part in (table.schema, table.name) if part)
+
+
+def select_on(readable: Readable, dialect: Dialect) -> str:
+    return "SELECT" if readable.columns is None else f"SELECT ({', '.join(map(dialect.quote, readable.columns))})"

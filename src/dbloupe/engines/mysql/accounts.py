@@ -1,0 +1,75 @@
+"""The accounts of MySQL and MariaDB: what one could do beyond reading, and the SQL for one that cannot."""
+
+import re
+from collections.abc import Iterable
+
+from dbloupe.engines.accounts import full_name, select_on
+from dbloupe.engines.contract import Accounts, Session
+from dbloupe.engines.dialect import BACKTICKED
+from dbloupe.engines.mysql.dialect import DIALECT
+from dbloupe.model.account import Reader, Remark, Script
+from dbloupe.model.catalog import TableName
+from dbloupe.model.diagnosis import Diagnosis, Finding, Severity
+from dbloupe.model.errors import ErrorKind, LoupeError
+
+# REFERENCES lets an account see a table's definition. Without CREATE or ALTER it can do no more.
+_READING_PRIVILEGES = frozenset(
+    {"USAGE", "SELECT", "SHOW VIEW", "SHOW DATABASES", "SHOW_ROUTINE", "SHOW CREATE ROUTINE", "PROCESS", "REFERENCES"}
+)
+_PRIVILEGES_NAMED = 5
+_HISTOGRAMS = "SELECT schema_name, table_name, column_name FROM information_schema.column_statistics"
+
+
+def grants_of(session: Session) -> list[str]:
+    """Without names, which may look like privileges, and without MariaDB's password hashes."""
+    lines = (re.sub(BACKTICKED, "``", line) for (line,) in session.fetch("SHOW GRANTS"))
+    return [re.sub(r" \(.*?\)|'.*'", "", line) for line in lines]
+
+
+def powers_in(grants: Iterable[str]) -> str:
+    held: dict[str, None] = {}
+    for line in grants:
+        if grant := re.match(r"GRANT (.+?) ON ", line):
+            held |= dict.fromkeys(name.strip() for name in grant[1].split(","))
+            held |= {"GRANT OPTION": None} if "WITH GRANT OPTION" in line else {}
+    powers = [name for name in held if name not in _READING_PRIVILEGES]
+    return ", ".join(powers[:_PRIVILEGES_NAMED]) + " and more" * (len(powers) > _PRIVILEGES_NAMED)
+
+
+def _review(session: Session) -> Diagnosis:
+    grants, review = grants_of(session), Diagnosis()
+    if powers := powers_in(grants):
+        review.findings.append(Finding(Severity.WARNING, f"The account holds {powers}."))
+    if any(line.startswith("GRANT ``") for line in grants):
+        review.not_checked.append("The rights of its roles that are not active. SET ROLE would add them.")
+    return review
+
+
+def _script(session: Session, reader: Reader) -> Script:
+    account, histograms = f"{DIALECT.quote(reader.name)}@`%`", _histograms(session)
+    yield "SET NAMES utf8mb4"
+    yield f"CREATE USER {account} ACCOUNT LOCK"
+    if any(each.columns for each in reader.readable):
+        yield Remark("REFERENCES shows the names of the other columns, which dbloupe needs to hide or mask them.")
+    for each in reader.readable:
+        table = full_name(each.table.name, DIALECT)
+        if telling := [column for column in each.protected if (each.table.name, column) in histograms]:
+            drop = f"ANALYZE TABLE {table} DROP HISTOGRAM ON {', '.join(map(DIALECT.quote, telling))};"
+            yield Remark(f"{table} is not granted: a histogram would show withheld values. First run: {drop}")
+        else:
+            more = ", REFERENCES" * (each.columns is not None) + ", SHOW VIEW" * (each.table.kind == "view")
+            yield f"GRANT {select_on(each, DIALECT)}{more} ON {table} TO {account}"
+    yield Remark(f"It is locked until it has a password: ALTER USER {account} IDENTIFIED BY '...' ACCOUNT UNLOCK;")
+
+
+def _histograms(session: Session) -> set[tuple[TableName, str]]:
+    """MySQL shows them to whoever has any right on their table. MariaDB keeps them where the account cannot look."""
+    try:
+        return {(TableName(schema, table), column) for schema, table, column in session.fetch(_HISTOGRAMS)}
+    except LoupeError as error:
+        if error.kind is not ErrorKind.UNKNOWN_TABLE:
+            raise
+    return set()
+
+
+ACCOUNTS = Accounts(review=_review, script=_script)
