@@ -1,0 +1,1 @@
+"""What `dbloupe setup` knows of MCP clients, and how it changes their files."""
