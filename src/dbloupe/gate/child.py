@@ -1,5 +1,6 @@
 """A program that dbloupe runs for a connection: without a shell or a terminal, and never for longer than itself."""
 
+import itertools
 import os
 import shutil
 import subprocess
@@ -16,6 +17,8 @@ from dbloupe.model.errors import ErrorKind, LoupeError
 # A child is given up a little before the pool gives up the whole attempt, which would blame the database.
 _SHARE_OF_TIME = 0.9
 _SECONDS_TO_END = 1.0
+# Windows has no sessions. There a child would prompt on the client's console, or open a window of its own.
+_WITHOUT_CONSOLE: int = getattr(subprocess, "CREATE_NO_WINDOW", 0)
 
 
 class Child:
@@ -30,9 +33,7 @@ class Child:
         with_stderr: bool = False,
         without_variables: Collection[str] = (),
     ) -> None:
-        name = os.path.expanduser(command[0])  # noqa: PTH111 (never raises)
-        if not (program := shutil.which(folder / name if Path(name).name != name else name)):
-            raise FileNotFoundError
+        program = _find_program(command[0], folder)
         self._process = subprocess.Popen(
             [sys.executable, "-I", "-S", Path(__file__).with_name("leash.py"), program, *command[1:]],
             stdin=subprocess.PIPE,
@@ -42,6 +43,7 @@ class Child:
             cwd=folder if folder.is_dir() else folder.anchor,
             env={variable: value for variable, value in os.environ.items() if variable not in without_variables},
             start_new_session=True,
+            creationflags=_WITHOUT_CONSOLE,
         )
         threading.Thread(target=self._read_and_close, args=[read], name="dbloupe-child", daemon=True).start()
 
@@ -58,6 +60,19 @@ class Child:
     def _read_and_close(self, read: Callable[[IO[bytes]], None]) -> None:
         with cast(IO[bytes], self._process.stdout) as output:
             read(output)
+
+
+def _find_program(name: str, folder: Path) -> str:
+    """Never in the working folder, which is the client's choice and where Windows would look first."""
+    program = Path(os.path.expanduser(name))  # noqa: PTH111 (never raises)
+    is_bare = program.name == name
+    places = filter(Path.is_absolute, map(Path, os.get_exec_path())) if is_bare else [folder.absolute()]
+    # Before Python 3.12, `which` adds none of these to a whole path.
+    suffixes = os.environ.get("PATHEXT", ".EXE").split(";") if sys.platform == "win32" else []
+    for place, suffix in itertools.product(places, [*suffixes, ""]):
+        if found := shutil.which(f"{place / program}{suffix}"):
+            return found
+    raise FileNotFoundError
 
 
 @contextmanager

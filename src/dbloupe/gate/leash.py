@@ -16,7 +16,9 @@ _CANNOT_RUN = 126
 def _end_when_released(command_id: int) -> None:
     os.read(0, 1)
     if sys.platform == "win32":
-        subprocess.run(["taskkill", "/f", "/t", "/pid", str(command_id)], capture_output=True)
+        # By its whole path, or Windows would look in the working folder first.
+        taskkill = os.environ.get("SYSTEMROOT", r"C:\Windows") + r"\System32\taskkill.exe"
+        subprocess.run([taskkill, "/f", "/t", "/pid", str(command_id)], capture_output=True)
     else:
         # The group that this script leads, having been started in a session of its own.
         os.killpg(os.getpid(), signal.SIGKILL)

@@ -4,7 +4,7 @@ import re
 import socket
 import threading
 from collections import deque
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from typing import IO
 
@@ -18,6 +18,9 @@ _HOST_NAME = re.compile(r"[\w:][\w.:-]*")
 _READY = "dbloupe-tunnel-ready"
 # ssh's own complaint, or its end, comes within moments of the driver's.
 _SECONDS_FOR_COMPLAINT = 0.3
+_IN_FOREGROUND = "ForkAfterAuthentication=no"
+# What OpenSSH says to that before 8.7, as in Windows 10 and macOS 12. It stays in the foreground anyway.
+_TOO_OLD = "command-line: line 0: Bad configuration option: forkafterauthentication"
 # These win over the user's configuration. Host keys, identities and proxies are left to it.
 _OPTIONS = (
     "BatchMode=yes",
@@ -27,7 +30,7 @@ _OPTIONS = (
     f"LocalCommand=echo {_READY}",
     # The forwarding must live in this very process, to end with it.
     "ControlPath=none",
-    "ForkAfterAuthentication=no",
+    _IN_FOREGROUND,
     "ClearAllForwardings=no",
     # A LocalForward of the user's own may be in use already, which is no reason to give up.
     "ExitOnForwardFailure=no",
@@ -84,10 +87,10 @@ class Tunnel:
         if ssh := self._ssh:
             ssh.child.end()
 
-    def _start(self, patience: Deadline) -> "_Ssh":
+    def _start(self, patience: Deadline, options: Sequence[str] = _OPTIONS) -> "_Ssh":
         try:
             # Kept from the start, so that `close` also ends an ssh that is still logging in.
-            self._ssh = ssh = _Ssh(self._via, self._target, self._url, self._secret_variables)
+            self._ssh = ssh = _Ssh(self._via, self._target, options, self._url, self._secret_variables)
         except OSError:
             message = "ssh cannot be found or run"
             raise LoupeError(ErrorKind.CONNECTION, message, "Install OpenSSH's client, and put it on PATH.") from None
@@ -100,6 +103,8 @@ class Tunnel:
         ssh.child.end()
         if not answered:
             raise too_slow(f"ssh to {self._via}")
+        if _IN_FOREGROUND in options and _TOO_OLD in ssh.said():
+            return self._start(patience, [option for option in options if option != _IN_FOREGROUND])
         advice = f"The owner can check that `ssh {self._via}` logs in without asking anything."
         raise LoupeError(ErrorKind.CONNECTION, f"ssh to {self._via} failed: {ssh.said() or 'it ended'}", advice)
 
@@ -107,14 +112,16 @@ class Tunnel:
 class _Ssh:
     """One run of ssh."""
 
-    def __init__(self, via: str, target: str, url: Url, secret_variables: Collection[str]) -> None:
+    def __init__(
+        self, via: str, target: str, options: Sequence[str], url: Url, secret_variables: Collection[str]
+    ) -> None:
         with socket.create_server((_LOOPBACK, 0)) as probe:
             self.port: int = probe.getsockname()[1]
         self.ready = self.ended = self.lost_port = False
         self.complaints: deque[str] = deque(maxlen=4)
         self.news = threading.Condition()
-        options = [f"-o{option}" for option in _OPTIONS]
-        command = ["ssh", "-N", *options, "-L", f"{_LOOPBACK}:{self.port}:{target}", "--", via]
+        flags = [f"-o{option}" for option in options]
+        command = ["ssh", "-N", *flags, "-L", f"{_LOOPBACK}:{self.port}:{target}", "--", via]
         self.child = Child(command, url.folder, self._listen, with_stderr=True, without_variables=secret_variables)
 
     def said(self) -> str:
