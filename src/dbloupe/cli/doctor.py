@@ -18,6 +18,10 @@ from dbloupe.gate.connections import Connections
 from dbloupe.tools.toolboxes import Toolboxes
 
 _MEND = "Mend it as the message says: until then `dbloupe serve` does not start."
+_VALID = Check(Verdict.OK, "settings", "They are valid.")
+_SIGN_IN = Check(
+    Verdict.UNCHECKED, "sign-in", "The secrets and the issuer under [auth]: only `serve --http` uses them."
+)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -28,10 +32,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> int:
     problems: list[str] = []
     sections: dict[str, list[Check]] = {}
+    signs_in = False
     with noting(problems), chosen_settings(options, options.databases, problems) as settings:
+        signs_in = bool(settings.options.auth)
         sections = asyncio.run(_check_all(_sound_connections(settings, problems)))
     of_settings = [Check(Verdict.ERROR, "settings", problem, _MEND) for problem in problems]
-    sections = {"Settings": of_settings or [Check(Verdict.OK, "settings", "They are valid.")]} | sections
+    sections = {"Settings": (of_settings or [_VALID]) + [_SIGN_IN] * signs_in} | sections
     counts = Counter(check.verdict for checks in sections.values() for check in checks)
     for title, checks in sections.items():
         print_lines([title, *_lines(checks), ""])

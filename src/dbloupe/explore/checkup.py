@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from enum import Enum
 from functools import partial
+from itertools import islice
 
 from dbloupe.config.url import is_loopback
 from dbloupe.gate.connection import Connection
@@ -104,7 +105,7 @@ def _account(connection: Connection, inspection: Inspection) -> Iterator[Check]:
     for text in review.not_checked:
         yield Check(Verdict.UNCHECKED, "account", text, fix)
     if not review.findings and not review.not_checked:
-        yield Check(Verdict.OK, "account", "It has no right to change anything.")
+        yield Check(Verdict.OK, "account", "No right beyond reading was found.")
 
 
 def _rules(connection: Connection, inspection: Inspection) -> Iterator[Check]:
@@ -118,9 +119,14 @@ def _rules(connection: Connection, inspection: Inspection) -> Iterator[Check]:
             fix = "To tell a typo from a table that is denied to it, run doctor with an account that sees every table."
             yield Check(Verdict.UNCHECKED, "rules", f"{text} that this account can see.", fix)
         else:
-            yield Check(Verdict.WARNING, "rules", f"{text}.", "Mend its spelling by list_objects, or remove it.")
+            fix = "Mend its spelling or remove it, unless it names a table that this account may not read."
+            yield Check(Verdict.WARNING, "rules", f"{text}.", fix)
     if not unmatched:
         yield Check(Verdict.OK, "rules", "Each hide and mask rule matches something.")
-    if has_grants and connection.rules and (names := list(inspection.readable_despite_rules())):
+    if (
+        has_grants
+        and connection.rules
+        and (names := list(islice(inspection.readable_despite_rules(), _NAMES_SHOWN + 1)))
+    ):
         some = ", ".join(names[:_NAMES_SHOWN]) + " and more" * (len(names) > _NAMES_SHOWN)
         yield Check(Verdict.WARNING, "rules", f"Only dbloupe withholds {some}: the account can read it.", _USE_GRANTS)

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dbloupe.engines.accounts import full_name, select_on
 from dbloupe.engines.contract import Accounts, Session
 from dbloupe.engines.dialect import BACKTICKED
+from dbloupe.engines.mysql.catalog_sql import SYSTEM_SCHEMAS
 from dbloupe.engines.mysql.dialect import DIALECT
 from dbloupe.model.account import Reader, Remark, Script
 from dbloupe.model.catalog import TableName
@@ -53,7 +54,9 @@ def _script(session: Session, reader: Reader) -> Script:
         yield Remark("REFERENCES shows the names of the other columns, which dbloupe needs to hide or mask them.")
     for each in reader.readable:
         table = full_name(each.table.name, DIALECT)
-        if telling := [column for column in each.protected if (each.table.name, column) in histograms]:
+        if each.table.name.schema in SYSTEM_SCHEMAS:
+            yield Remark(f"{table} is not granted: it is the server's own.")
+        elif telling := [column for column in each.protected if (each.table.name, column) in histograms]:
             drop = f"ANALYZE TABLE {table} DROP HISTOGRAM ON {', '.join(map(DIALECT.quote, telling))};"
             yield Remark(f"{table} is not granted: a histogram would show withheld values. First run: {drop}")
         else:

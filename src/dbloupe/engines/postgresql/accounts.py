@@ -85,7 +85,7 @@ def _script(session: Session, reader: Reader) -> Script:
     for each in reader.readable:
         yield f"GRANT {select_on(each, DIALECT)} ON TABLE {full_name(each.table.name, DIALECT)} TO {role}"
     yield "COMMIT"
-    yield Remark("Give the role a password with psql's password command.")
+    yield Remark(rf"Give the role a password. In psql: \password {role}")
     if rights := list(_rights_of_everyone(session, reader)):
         yield Remark("Every role also has what PUBLIC has. If no other role relies on these, take them back:")
         yield from (Remark(f"REVOKE {each} FROM PUBLIC;") for each in rights)

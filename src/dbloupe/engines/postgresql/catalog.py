@@ -127,9 +127,10 @@ class PostgreSQLCatalog(Catalog):
     def _hidden_and_denied(self, schema: str | None) -> list[Table]:
         """Definitions name them even to a role that may not read them, and the gate hides only what it knows of."""
         rules = self._session.rules
-        rows = self._fetch(sql.DENIED_TABLES, schema) if rules.hide_tables else ()
+        hiding = [*rules.hide_tables, *(rule for rule in rules.hide_columns if rule.column == "*")]
+        rows = self._fetch(sql.DENIED_TABLES, schema) if hiding else ()
         denied = (Table(TableName(*name), _KINDS[kind], handle=oid) for oid, *name, kind in rows)
-        return [table for table in denied if rules.hides_table(table.name)]
+        return [table for table in denied if any(rule.is_about(table.name) for rule in hiding)]
 
     def _by_table(self, query: str, oids: Sequence[int | None]) -> defaultdict[int | None, list[Any]]:
         grouped = defaultdict(list)
