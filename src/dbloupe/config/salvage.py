@@ -9,7 +9,7 @@ from typing import Any
 from dbloupe.config.keys import BadKeyError
 from dbloupe.config.limits import Limits
 from dbloupe.config.settings import ConnectionSettings, ServerOptions
-from dbloupe.config.settings_file import _ENDLESS_KEY, SettingsFile, _line_of, _read_document
+from dbloupe.config.settings_file import SettingsFile, _line_of, _read_document
 from dbloupe.config.text_file import read_text
 from dbloupe.model.errors import SettingsError
 
@@ -32,8 +32,7 @@ def sound_parts_of(file: Path, problems: Problems) -> SettingsFile:
     """The limits and connections that are right by themselves, in a file that is wrong as a whole."""
     folder, limits = file.absolute().parent, Limits()
     try:
-        text = read_text(file)
-        document = {} if _ENDLESS_KEY.search(text) else tomllib.loads(text)
+        document = tomllib.loads(text := read_text(file))
     except (SettingsError, ValueError, RecursionError):
         return SettingsFile(ServerOptions(), limits, {}, folder)
 
