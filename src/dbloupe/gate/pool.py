@@ -29,7 +29,7 @@ class Pool:
 
     async def run(self, work: Work[T], deadline: Deadline, caller: Identity) -> T:
         await self._take_slot(deadline, caller)
-        worker = self._idle.pop() if self._idle else self._new_worker()
+        worker = self._worker_for(caller)
         outcome = _start(worker, work, deadline)
         try:
             missed = await self._wait(worker, outcome, deadline)
@@ -60,6 +60,14 @@ class Pool:
                 await self._slots.take(caller)
         except TimeoutError:
             message = f"no connection to the database came free (pool_size={self._limits.pool_size})"
+            raise LoupeError(ErrorKind.BUSY, message, "Try again when the other calls have ended.") from None
+
+    def _worker_for(self, caller: Identity) -> Worker:
+        try:
+            return self._idle.pop() if self._idle else self._new_worker()
+        except RuntimeError:
+            self._slots.release(caller)
+            message = "the system lets dbloupe start no more threads: it is short of memory or at its process limit"
             raise LoupeError(ErrorKind.BUSY, message, "Try again when the other calls have ended.") from None
 
     async def _wait(self, worker: Worker, outcome: asyncio.Future[T], deadline: Deadline) -> Deadline | None:

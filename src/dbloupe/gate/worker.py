@@ -58,7 +58,11 @@ class Worker:
     def interrupt_and_retire(self) -> None:
         """The session is never used again, so a late cancel cannot hit someone else's query."""
         self.retire()
-        threading.Thread(target=self._cancel_until_ended, name="dbloupe-cancel", daemon=True).start()
+        try:
+            threading.Thread(target=self._cancel_until_ended, name="dbloupe-cancel", daemon=True).start()
+        except RuntimeError as error:
+            # The work still ends at its deadline, and the pool must go on to free its place.
+            log.warning("could not cancel a query: %s", error)
 
     def wait_until_ended(self, seconds: float) -> None:
         self._ended.wait(seconds)

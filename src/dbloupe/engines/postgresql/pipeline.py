@@ -21,6 +21,7 @@ _ROWS_PER_CHUNK = 8
 # A result that was left early has often been sent whole already, and then needs no cancel.
 _SECONDS_TO_END_BY_ITSELF = 0.01
 _SECONDS_TO_CANCEL = 2.0
+_SECONDS_BETWEEN_CANCELS = 0.5
 # How often a wait looks at its deadline, which another thread may bring forward.
 _POLL_SECONDS = 0.5
 
@@ -83,14 +84,23 @@ class Pipeline:
             return
         try:
             # Once the statement has ended, a cancel could only hit the ROLLBACK, or a pooler's next client.
-            if not self._statement_ended and not self._drain(Deadline(_SECONDS_TO_END_BY_ITSELF)):
-                self.cancel()
-            self._drain(Deadline(_SECONDS_TO_CANCEL))
+            if self._statement_ended:
+                self._drain(Deadline(_SECONDS_TO_CANCEL))
+            else:
+                self.stop()
         except (psycopg.Error, LoupeError):
             self.close()
         # A cancel can also hit the ROLLBACK.
         if self._syncs_awaited or self._pg.transaction_status != TransactionStatus.IDLE:
             self.close()
+
+    def stop(self) -> None:
+        """Ends what is still under way. The server would not notice a hang-up until it had something to send."""
+        patience, seconds = Deadline(_SECONDS_TO_CANCEL), _SECONDS_TO_END_BY_ITSELF
+        # A cancel that overtakes its statement is lost, so it is repeated.
+        while not self._drain(Deadline(seconds)) and not patience.expired:
+            self.cancel()
+            seconds = _SECONDS_BETWEEN_CANCELS
 
     def cancel(self) -> None:
         self._connection.cancel_safe(timeout=_SECONDS_TO_CANCEL)

@@ -52,6 +52,8 @@ class PostgreSQLWriter(TransactionWriter):
         self._pipeline.cancel()
 
     def close(self) -> None:
+        with suppress(psycopg.Error, LoupeError):
+            self._pipeline.stop()
         # Hanging up does the same, but frees the locks only after the reply has gone out.
         if self._is_in_transaction:
             with suppress(LoupeError):
