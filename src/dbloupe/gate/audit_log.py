@@ -1,6 +1,5 @@
 """Where audit records go: one JSON line for each call."""
 
-import errno
 import logging
 import os
 import stat
@@ -63,9 +62,13 @@ class AuditLog:
             if not stat.S_ISREG(os.fstat(file.fileno()).st_mode):
                 return None
             start = file.tell() - written
-            if written < len(line):
+            try:
+                # A write that falls short gives no cause. The next one does: a full disk, a quota or a size limit.
+                while written < len(line):
+                    written += file.write(line[written:])
+            except OSError:
                 file.truncate(start)
-                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+                raise
             if durably:
                 os.fsync(file.fileno())
             return start

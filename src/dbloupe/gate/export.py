@@ -4,7 +4,8 @@ import hashlib
 import os
 import re
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
@@ -36,13 +37,13 @@ class Export:
     def run(self, visit: Visit, sql: str, params: Mapping[str, object]) -> None:
         try:
             self.file.parent.mkdir(parents=True, exist_ok=True)
-            with tempfile.NamedTemporaryFile(dir=self.file.parent, prefix=".", suffix=".part") as draft:
+            with _draft_in(self.file.parent) as (draft, path):
                 self._fill(draft, visit, sql, params)
                 draft.flush()
                 os.fsync(draft.fileno())
                 visit.check_time()
                 # Unlike a rename, this fails if the name has been taken meanwhile.
-                os.link(draft.name, self.file)
+                os.link(path, self.file)
         except OSError as error:
             if os.path.lexists(self.file):
                 raise self._taken() from None
@@ -66,6 +67,17 @@ class Export:
     def _taken(self) -> LoupeError:
         message = f"{self.file.name} already exists, and no file is ever overwritten"
         return LoupeError(ErrorKind.INVALID_ARGUMENT, message, "Choose another name.")
+
+
+@contextmanager
+def _draft_in(folder: Path) -> Iterator[tuple[IO[bytes], Path]]:
+    """Not a NamedTemporaryFile: on a full disk closing fails too, and that one then leaves its file behind."""
+    descriptor, name = tempfile.mkstemp(dir=folder, prefix=".", suffix=".part")
+    try:
+        with os.fdopen(descriptor, "wb") as draft:
+            yield draft, Path(name)
+    finally:
+        Path(name).unlink(missing_ok=True)
 
 
 def _too_large(most: int) -> LoupeError:
