@@ -38,6 +38,9 @@ _SLIPS = {
     "\N{NO-BREAK SPACE}": "The line holds a no-break space; type a plain one",
     "[‘’“”]": "The line holds curly quotes; type straight ones",
 }
+# tomllib's time and memory grow with the square of a key's parts. No setting has more than six.
+_ENDLESS_KEY = re.compile(r"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+){32}""")
+_LONGEST_KEY_CHARS = 200
 _SYNTAX_ERROR = re.compile(r"(?P<cause>.*) \(at (?:line (?P<line>\d+), column \d+|end of document)\)", re.DOTALL)
 
 
@@ -51,6 +54,9 @@ class SettingsFile:
 
 def read_settings_file(file: Path) -> SettingsFile:
     text = read_text(file)
+    if endless := _ENDLESS_KEY.search(text):
+        line = text.count("\n", 0, endless.start()) + 1
+        raise SettingsError(f"{file}, line {line}: a dotted name is nested too deeply")
     try:
         return _read_document(tomllib.loads(text), file.absolute().parent)
     except tomllib.TOMLDecodeError as error:
@@ -132,6 +138,9 @@ def _syntax_error(error: tomllib.TOMLDecodeError, text: str) -> str:
 def _line_of(path: KeyPath, text: str) -> int | None:
     """tomllib keeps no positions, so the text is read again with a line's number added to each mention of the key."""
     *parents, key = path
+    # Such a key is mentioned everywhere in a run of spaces, or of itself, and each mention would be read to its end.
+    if not key.strip() or len(key) > _LONGEST_KEY_CHARS:
+        return None
     mention = re.compile(rf"""(?<![\w-]){re.escape(key)}(?=["']?\s*[=.\]])""")
     lines = (mention.sub(rf"\g<0>-line-{number}", line) for number, line in enumerate(text.split("\n"), 1))
     # A key that is spelt with escapes, or like a value, has no line.

@@ -118,8 +118,11 @@ class _ShapeReader:
             index = self._skip_names(index + 1, ",")
             if tokens[index].key == "RESTRICT":
                 return index + 1
-            while index < len(tokens) and tokens[index].key != "USING":
-                index += 1
+            # Staying within the brackets keeps a text of many such clauses from being read again for each.
+            while index < len(tokens) and tokens[index].key not in {"USING", ")"}:
+                index = tokens.brackets[index].end + 1 if index in tokens.brackets else index + 1
+            if tokens[index].key != "USING":
+                raise _unexpected(tokens[index], "in CYCLE", "Write CYCLE columns SET column USING column.")
             index += 2
         return index
 
