@@ -3,6 +3,7 @@
 import itertools
 import os
 import shutil
+import signal
 import subprocess
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -94,11 +95,25 @@ class MySQLServer:
             command += [f"--ssl-ca={files.authority}", f"--ssl-cert={files.certificate}", f"--ssl-key={files.key}"]
         else:
             command.append("--tls-version=" if self.flavour == "mysql" else "--skip-ssl")
-        self._process.enter_context(running(command, self.port, self.folder / "log", **unprivileged()))
+        self._server = self._process.enter_context(running(command, self.port, self.folder / "log", **unprivileged()))
         eventually(lambda: self.admin.run("SELECT 1"), f"{self.flavour} to answer")
 
     def stop(self):
         self._process.close()
+
+    def crash(self):
+        self._server.kill()
+        self.stop()
+
+    @contextmanager
+    def paused(self):
+        self._server.send_signal(signal.SIGSTOP)
+        try:
+            # Each thread stops in its own time, and this returns when the last one has.
+            os.waitid(os.P_PID, self._server.pid, os.WSTOPPED)
+            yield
+        finally:
+            self._server.send_signal(signal.SIGCONT)
 
     def new_database(self, sql=None):
         database = Database(self.port, f"test_{next(self._numbers)}")

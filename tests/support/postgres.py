@@ -2,10 +2,11 @@
 
 import itertools
 import subprocess
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+import psutil
 import psycopg
 
 from tests.support.programs import free_port, require, running, server_folder, unprivileged
@@ -81,6 +82,23 @@ class PostgresServer:
     def stop(self):
         self._run("pg_ctl", "stop", "--mode=fast")
 
+    def crash(self):
+        """With no checkpoint, so that the next start has to recover."""
+        self._run("pg_ctl", "stop", "--mode=immediate")
+
+    @contextmanager
+    def paused(self):
+        postmaster = psutil.Process(int((self.folder / "data/postmaster.pid").read_text().split()[0]))
+        with ExitStack() as waking:
+            # First, so that it starts no more children.
+            postmaster.suspend()
+            waking.callback(postmaster.resume)
+            for child in postmaster.children():
+                with suppress(psutil.NoSuchProcess):
+                    child.suspend()
+                    waking.callback(_resume, child)
+            yield
+
     def new_database(self, sql=None):
         database = Database(self.port, f"test_{next(self._numbers)}")
         Database(self.port, "postgres").run(f"CREATE DATABASE {database.name}")
@@ -105,3 +123,8 @@ class PostgresServer:
         command = [self._programs / program, "--pgdata", self.folder / "data", *arguments]
         done = subprocess.run(command, capture_output=True, text=True, **unprivileged())
         assert done.returncode == 0, done.stdout + done.stderr
+
+
+def _resume(process):
+    with suppress(psutil.NoSuchProcess):
+        process.resume()

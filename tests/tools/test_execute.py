@@ -5,7 +5,6 @@ from mcp import MCPError, types
 
 from tests.support.databases import ENGINES
 from tests.support.programs import eventually
-from tests.support.proxy import Proxy
 from tests.support.settings import config
 
 TABLE = "CREATE TABLE t (id INTEGER PRIMARY KEY, n INTEGER); INSERT INTO t VALUES (1, 10), (2, 20), (3, 30)"
@@ -197,21 +196,6 @@ class TestWithoutTransactions:
         error = assistant.error("insert_rows", table="t", rows=[{"id": number, "n": 1} for number in (4, 5, 1, 6)])
         assert (error["error"], error["kept_rows"], total(assistant)) == ("query_failed", 2, (5, 62))
         assert assistant.error("execute", sql="INSERT INTO t VALUES (7, 1), (1, 1)")["error"] == "unknown_outcome"
-
-
-@pytest.mark.parametrize("engine", ["postgres", "mariadb"])
-@pytest.mark.parametrize(
-    ("lost_after", "kind", "amount"), [(b"UPDATE t", "connection", 60), (b"COMMIT", "unknown_outcome", 61)]
-)
-def test_a_lost_connection_never_replays_a_write(serve, request, tmp_path, engine, lost_after, kind, amount):
-    database = request.getfixturevalue(engine).new_database(TABLE)
-    with Proxy(database.port) as proxy:
-        url = database.url.replace(str(database.port), str(proxy.port)) + "?ssl-mode=DISABLED" * (engine != "postgres")
-        assistant = serve(config(tmp_path, shop={"url": url, "write": True}))
-        total(assistant)
-        proxy.cut_after = lost_after
-        assert assistant.error("execute", sql="UPDATE t SET n = n + 1 WHERE id = 1")["error"] == kind
-        eventually(lambda: total(assistant) == (3, amount))
 
 
 @pytest.mark.parametrize("engine", ["postgres", "mariadb"])

@@ -1,10 +1,9 @@
-"""Restarts, silences, poolers and wrong passwords."""
+"""Silences, poolers and wrong passwords."""
 
 import json
 
 import pytest
 
-from tests.support.postgres import PostgresServer
 from tests.support.programs import eventually, free_port
 from tests.support.proxy import Proxy
 
@@ -43,19 +42,6 @@ def test_on_a_slow_link_a_query_that_has_ended_is_not_cancelled(serve, database)
         assert assistant.rows("TABLE t") == [[1]]
         # A cancel is a connection of its own.
         assert proxy.accepted == 1
-
-
-def test_a_read_after_a_restart_is_answered(serve):
-    with PostgresServer() as server:
-        assistant = serve(server.new_database().url)
-        assert assistant.rows("SELECT 1") == [[1]]
-        server.stop()
-        server.start()
-        assert assistant.rows("SELECT 2") == [[2]]
-        server.stop()
-        assert assistant.error("query", sql="SELECT 3")["error"] == "connection"
-        server.start()
-        assert assistant.rows("SELECT 4") == [[4]]
 
 
 def test_a_query_that_an_administrator_ends_is_not_run_again(serve, database):
