@@ -55,8 +55,8 @@ class SettingsFile:
 def read_settings_file(file: Path) -> SettingsFile:
     text = read_text(file)
     if endless := _ENDLESS_KEY.search(text):
-        line = text.count("\n", 0, endless.start()) + 1
-        raise SettingsError(f"{file}, line {line}: a dotted name is nested too deeply")
+        number = text.count("\n", 0, endless.start()) + 1
+        raise SettingsError(f"{file}, line {number}: a dotted name is nested too deeply")
     try:
         return _read_document(tomllib.loads(text), file.absolute().parent)
     except tomllib.TOMLDecodeError as error:
