@@ -11,9 +11,11 @@ from mcp import Client, StdioServerParameters, stdio_client
 
 from dbloupe.cli.databases import chosen_settings
 from dbloupe.cli.main import parse_command_line
+from dbloupe.compat import profile_class
 from dbloupe.gate.connections import Connections
 from dbloupe.model.caller import Identity
 from dbloupe.server.app import local_server
+from dbloupe.server.drop_in import drop_in_server
 from dbloupe.tools.toolboxes import Toolboxes, local_toolbox
 
 DBLOUPE = [sys.executable, "-m", "dbloupe"]
@@ -45,6 +47,12 @@ class Assistant:
         assert result.is_error, result.content[0].text
         return json.loads(result.content[0].text)
 
+    def complaint(self, tool, /, **arguments):
+        """A tool error that is plain text."""
+        result = self.raw(tool, **arguments)
+        assert result.is_error, result.content[0].text
+        return result.content[0].text
+
     def rows(self, sql, /, **params):
         return self.call("query", sql=sql, params=params)["rows"]
 
@@ -74,6 +82,24 @@ def in_process(*arguments, **client_options):
                 yield client
 
     with chosen_settings(options, options.databases) as settings, blocking(connected(settings)) as assistant:
+        yield assistant
+
+
+def profile_from(name, *flags):
+    _, options = parse_command_line(["serve", "--compat", name, *map(str, flags)])
+    return profile_class(name)(options)
+
+
+@contextmanager
+def as_profile(name, *flags, **client_options):
+    """As `in_process`, for `serve --compat`."""
+
+    @asynccontextmanager
+    async def connected(profile):
+        async with profile, Client(drop_in_server(profile), **{"mode": "legacy", **client_options}) as client:
+            yield client
+
+    with blocking(connected(profile_from(name, *flags))) as assistant:
         yield assistant
 
 

@@ -2,7 +2,7 @@
 
 To record afresh, point that variable at an empty database, as DBA, and run whole modules, without -n:
 
-    DBLOUPE_TEST_CUBRID_RECORD=1 pytest tests/contract/test_cubrid.py tests/engines/cubrid
+    DBLOUPE_TEST_CUBRID_RECORD=1 pytest tests/contract/test_cubrid.py tests/engines/cubrid tests/compat/test_cubrid.py
 """
 
 import os

@@ -1,15 +1,14 @@
 """The `dbloupe` command."""
 
 import argparse
-import re
 import sys
 from collections.abc import Sequence
 from importlib import import_module
 from types import ModuleType
-from typing import NoReturn
 
 from dbloupe import __version__
 from dbloupe.cli.logs import log_to_stderr
+from dbloupe.cli.parser import Parser
 from dbloupe.config.redaction import redact
 from dbloupe.model.errors import SettingsError
 
@@ -18,19 +17,11 @@ COMMANDS = {
     "serve": "serve databases to an MCP client",
     "call": "run one tool from the shell",
     "connections": "add, list, use or remove saved connections",
+    "setup": "print or write an MCP client's configuration",
+    "doctor": "check the settings and each connection, and say how to mend them",
+    "grants": "print the SQL for an account that can only read",
 }
 _INTERRUPTED = 130
-_ECHOED_VALUE = re.compile(r"(invalid choice|ignored explicit argument):? .*?(?= \(choose from [^(]*$|$)", re.DOTALL)
-
-
-class _Parser(argparse.ArgumentParser):
-    def error(self, message: str) -> NoReturn:
-        # A stray argument may be a password or hold one, so only the flags among them are repeated.
-        if message.startswith("unrecognized arguments"):
-            flags = [word.partition("=")[0] for word in message.split() if word.startswith("--")]
-            message = f"unrecognized arguments: {' '.join(flags)}".rstrip(": ")
-        message = _ECHOED_VALUE.sub(r"\1", message)
-        super().error(redact(message))
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -47,8 +38,12 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def parse_command_line(argv: Sequence[str]) -> tuple[ModuleType, argparse.Namespace]:
     name = _top_parser().parse_args(argv[:1] or ["--help"]).command
+    if name == "serve" and any(word.partition("=")[0] == "--compat" for word in argv):
+        # All else on the line is the original's, whose flags may be spelt as ours are.
+        drop_in = import_module("dbloupe.cli.drop_in")
+        return drop_in, drop_in.parse(argv[1:])
     command = import_module(f"dbloupe.cli.{name}")
-    parser = _Parser(prog=f"dbloupe {name}", description=command.__doc__, allow_abbrev=False)
+    parser = Parser(prog=f"dbloupe {name}", description=command.__doc__, allow_abbrev=False)
     command.add_arguments(parser)
     if getattr(command, "HAS_SUBCOMMANDS", False):
         return command, parser.parse_args(argv[1:])
@@ -57,7 +52,7 @@ def parse_command_line(argv: Sequence[str]) -> tuple[ModuleType, argparse.Namesp
 
 
 def _top_parser() -> argparse.ArgumentParser:
-    parser = _Parser(
+    parser = Parser(
         prog="dbloupe",
         description="Let an AI assistant look into SQL databases without being able to hurt them.",
         epilog="Try: dbloupe call list_objects --demo",

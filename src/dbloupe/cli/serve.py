@@ -17,6 +17,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--http", action="store_true", help="serve streamable HTTP at /mcp, in place of stdio")
     parser.add_argument("--host", help=f"the address to listen on (default {_HOST}); any other needs [auth]")
     parser.add_argument("--port", type=int, help=f"the port to listen on (default {_PORT})")
+    parser.add_argument(
+        "--compat", metavar="PROFILE", help="stand in for cubrid, camusdb, sqlite, hana or dbterm's server"
+    )
     add_database_flags(parser)
 
 
@@ -29,12 +32,16 @@ def run(options: argparse.Namespace) -> int:
     with chosen_settings(options, options.databases) as settings:
         connections = Connections(settings)
         if options.http:
+            from dbloupe.server.http.application import application, check_exposure
             from dbloupe.server.http.listener import serve_http
 
-            asyncio.run(serve_http(connections, options.host or _HOST, _PORT if options.port is None else options.port))
+            host, port = options.host or _HOST, _PORT if options.port is None else options.port
+            check_exposure(settings, host)
+            asyncio.run(serve_http(lambda url: application(connections, host, url), connections, host, port))
         else:
             toolbox = local_toolbox(connections)
+            from dbloupe.server.app import local_server
             from dbloupe.server.stdio import serve_stdio
 
-            asyncio.run(serve_stdio(toolbox))
+            asyncio.run(serve_stdio(local_server(toolbox), connections))
     return 0

@@ -92,3 +92,14 @@ def _as_glob(part: str) -> str:
     name = part.strip()
     name = name[1:-1].replace('""', '"') if name[0] in '"`' else name
     return re.sub(r"[\[?]", r"[\g<0>]", name.casefold())
+
+
+@dataclass(frozen=True, slots=True)
+class SchemaFilter:
+    """The schemas that a caller may use: only those listed, or all others."""
+
+    listed: frozenset[str]
+    lists_the_allowed: bool
+
+    def allows(self, schema: str) -> bool:
+        return any(schema.upper() == name.upper() for name in self.listed) == self.lists_the_allowed

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import Field, dataclass, field, fields, replace
 from typing import Any, Self
 
-from dbloupe.model.errors import SettingsError
+from dbloupe.model.errors import ErrorKind, LoupeError, SettingsError
 
 # PostgreSQL counts its timeout in 32 bits of milliseconds, a little over 24 days.
 _LONGEST_SECONDS = 2_000_000
@@ -34,6 +34,11 @@ class Limits:
     def overridden(self, values: Mapping[str, float]) -> Self:
         changes: dict[str, Any] = dict(values)
         return replace(self, **changes)
+
+    def check_sql_length(self, sql: str) -> None:
+        if len(sql) > self.max_sql_chars:
+            message = f"the SQL has {len(sql)} characters, and max_sql_chars is {self.max_sql_chars}"
+            raise LoupeError(ErrorKind.INVALID_ARGUMENT, message, "Shorten it; long values can go in params.")
 
 
 LIMIT_FIELDS: Mapping[str, Field[Any]] = {limit.name: limit for limit in fields(Limits)}

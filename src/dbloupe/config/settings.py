@@ -115,6 +115,8 @@ class ConnectionSettings:
     # For a host that the owner did not choose, which must get no password that was stored for another.
     own_password_only: bool = False
     rules: AccessRules = field(default_factory=AccessRules, repr=False)
+    # How long a call waits for a place in the pool.
+    queue_seconds: float = 5
 
 
 @dataclass(frozen=True, slots=True)

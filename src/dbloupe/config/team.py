@@ -10,9 +10,11 @@ from dbloupe.config.access import AccessRules
 from dbloupe.config.forms import Switch, Text, Texts, Variable
 from dbloupe.config.keys import Keys
 from dbloupe.config.redaction import keep_secret
+from dbloupe.config.sign_in import SharedToken, SignIn, TokenRules
 from dbloupe.config.url import is_loopback
 from dbloupe.model.errors import SettingsError
 
+LEAST_TOKEN_BYTES, LEAST_SECRET_BYTES = 16, 32
 _WebUrl = Annotated[
     str, Meta(pattern=r"\Ahttps?://[\w.:\[\]-]+(/[\w./~%-]*)?\Z", description="a URL that begins https://")
 ]
@@ -43,6 +45,12 @@ class AuthOptions(Keys, frozen=True):
             raise SettingsError("[auth] needs either token_env, or both issuer and audience")
         if self.issuer and not self.secret_env and not is_safe_source(self.issuer):
             raise SettingsError("the issuer must be https://, or anyone on the way could supply its keys")
+
+    def sign_in(self) -> SignIn:
+        if self.token_env:
+            return SharedToken(secret_from(self.token_env, "auth.token_env", LEAST_TOKEN_BYTES))
+        secret = self.secret_env and secret_from(self.secret_env, "auth.secret_env", LEAST_SECRET_BYTES)
+        return TokenRules((self.issuer,), (self.audience,), self.roles_claim, self.tenant_claim, secret)
 
 
 class Role(Keys, frozen=True):

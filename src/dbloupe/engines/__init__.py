@@ -16,7 +16,7 @@ from dbloupe.engines.dialect import (
     words,
 )
 from dbloupe.engines.phrasebook import Habit, Phrasebook
-from dbloupe.engines.registry import engine_for
+from dbloupe.engines.registry import engine_class, engine_for
 from dbloupe.engines.writer import TransactionWriter, Writer
 from dbloupe.model.account import Encryption, Readable, Reader, Remark, Transport, Withheld
 from dbloupe.model.caller import Tenant
@@ -97,6 +97,7 @@ __all__ = [
     "Writer",
     "Writing",
     "demo_database",
+    "engine_class",
     "engine_for",
     "strip_quotes",
     "words",

@@ -17,6 +17,7 @@ from dbloupe.model.caller import Tenant
 from dbloupe.model.catalog import Relation, ServerInfo, Table, TableDetail, TableName
 from dbloupe.model.deadline import Deadline
 from dbloupe.model.diagnosis import Diagnosis
+from dbloupe.model.errors import ErrorKind, LoupeError
 from dbloupe.model.results import Cursor, Plan
 from dbloupe.model.statement import Mention, Statement, StoredCode
 
@@ -107,8 +108,16 @@ class Catalog(ABC):
     def objects(self, kind: str, schema: str | None) -> Listing:
         raise NotImplementedError(f"{kind} is declared in object_kinds, but not listed")
 
-    def public_names(self, names: Collection[str]) -> Collection[str]:
-        """Those that lead out of the current schema by themselves. For tenants, where there are no `relations`."""
+    def records(self, topic: str, table: TableName | None) -> Sequence[Mapping[str, Any]]:
+        """Catalogue rows in the database's own words. Only an engine with a drop-in profile needs them."""
+        raise LoupeError(ErrorKind.REFUSED, f"the catalogue's own {topic} cannot be read here")
+
+    def current_schema(self) -> str | None:
+        """Needed only for a schema filter."""
+        return None
+
+    def homes(self, names: Collection[str]) -> Collection[tuple[str, str]]:
+        """Each bare name with each schema that it leads to. For confinement, where there are no `relations`."""
         return ()
 
     def relations(self, mentions: Collection[Mention]) -> Sequence[Relation]:
@@ -162,6 +171,9 @@ class Session(ABC):
     def confine(self, tenant: Tenant) -> None:
         """Make its schema the only one that bare names reach, from now on. Called before each use, so be quick."""
         raise NotImplementedError("takes_tenants is declared, but no tenant is taken")
+
+    def enter(self, schema: str | None) -> None:  # noqa: B027 (most sessions never leave the URL's)
+        """Let bare names mean that schema's tables, or with None the URL's. Called before each use by no tenant."""
 
     def can_undo(self, targets: Collection[Mention]) -> bool:
         """Whether a rollback takes back a write to whatever these names mean."""

@@ -127,6 +127,8 @@ class Writing:
     # In upper case: what a column's default may be besides a value.
     computed_defaults: frozenset[str] = words("CURRENT_TIMESTAMP CURRENT_DATE")
     default_clause: str = "DEFAULT {}"
+    # An index within CREATE TABLE, with {name} and {column}. None where there is no such clause.
+    index_clause: str | None = None
     creates_databases: bool = False
 
 
@@ -140,6 +142,8 @@ class Dialect:
     # In upper case: the words that need quotes to be a name.
     reserved_words: frozenset[str]
     explain_options: frozenset[str] = frozenset()
+    # What makes a query give its plan as rows, without running: the usual way first, then each of the plan modes.
+    plan_prefixes: Mapping[str | None, str] = field(default_factory=lambda: {None: "EXPLAIN "})
     # For each pragma that reads, whether it still only reads when it is given an argument.
     pragmas: Mapping[str, bool] = field(default_factory=dict)
     # Runs of upper-case words and symbols, separated by spaces, such as "FOR UPDATE".

@@ -15,13 +15,16 @@ def engine_for(url: Url) -> Engine:
     if not url.scheme:
         url = replace(url, scheme=_scheme_of_file(url.file))
     # SQLAlchemy's URLs add a driver after a plus sign. Which driver to use is the engine's own business.
-    scheme = url.scheme.partition("+")[0]
+    return engine_class(url.scheme.partition("+")[0])(url)
+
+
+def engine_class(scheme: str) -> type[Engine]:
     installed = _installed()
     if scheme not in installed.names:
         advice = did_you_mean(scheme, installed.names) or f"Known engines: {', '.join(sorted(installed.names))}."
         raise SettingsError(f"no engine answers to {scheme}://. {advice}")
     engine: type[Engine] = installed[scheme].load()
-    return engine(url)
+    return engine
 
 
 @cache

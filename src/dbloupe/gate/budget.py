@@ -1,13 +1,16 @@
 """Taking from a result only what a reply can hold, and saying what was left."""
 
 from bisect import bisect_left
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from itertools import islice
+from typing import TypeVar
 
 from dbloupe.config.limits import Limits
 from dbloupe.model.results import Cursor, Rows
-from dbloupe.model.values import Value, exact, json_size
+from dbloupe.model.values import Value, ValueForm, exact, json_size
 
+T = TypeVar("T")
 # Says how to get the rest, given how many rows were kept.
 NextStep = Callable[[int], str]
 
@@ -18,7 +21,12 @@ _CUT_COLUMNS_NAMED = 3
 _TYPE_OF_VALUE = {bool: "boolean", int: "integer", float: "real", str: "text", bytes: "blob"}
 
 
-def take_rows(cursor: Cursor, limits: Limits, next_step: NextStep = lambda kept: "Filter, aggregate or page.") -> Rows:
+def take_rows(
+    cursor: Cursor,
+    limits: Limits,
+    next_step: NextStep = lambda kept: "Filter, aggregate or page.",
+    form: ValueForm = exact,
+) -> Rows:
     width = min(len(cursor.columns), limits.max_columns)
     # One character more than will be shown is what tells a cut value from a whole one.
     enough = limits.max_cell_chars + 1
@@ -31,7 +39,7 @@ def take_rows(cursor: Cursor, limits: Limits, next_step: NextStep = lambda kept:
             break
         if cursor.types is None:
             types_seen.add(tuple(map(type, fetched[:width])))
-        rows.append(row := [exact(value, enough) for value in fetched[:width]])
+        rows.append(row := [form(value, enough) for value in fetched[:width]])
         size = json_size(row)
         if size > limits.max_cell_chars:
             has_long_cells = True
@@ -56,6 +64,16 @@ def shorten(value: Value, chars: int) -> Value:
 def largest(most: int, fits: Callable[[int], bool]) -> int:
     """The largest count up to `most` that fits, or 0."""
     return bisect_left(range(1, most + 1), True, key=lambda count: not fits(count))
+
+
+def leading(items: Iterable[T], max_bytes: int, most: int | None = None) -> list[T]:
+    """The first of them, as many as a JSON list of that size holds."""
+    kept, spent = [], 1
+    for item in islice(items, most):
+        if (spent := spent + json_size(item) + 1) > max_bytes:
+            break
+        kept.append(item)
+    return kept
 
 
 def _length(value: Value) -> int:

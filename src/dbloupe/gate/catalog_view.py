@@ -16,6 +16,9 @@ class CatalogView(Catalog):
     def server_info(self) -> ServerInfo:
         return self._catalog.server_info()
 
+    def current_schema(self) -> str | None:
+        return self._catalog.current_schema()
+
     def estimate_rows(self, tables: Sequence[Table]) -> Mapping[TableName, int]:
         return self._catalog.estimate_rows(tables)
 

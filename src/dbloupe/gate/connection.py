@@ -1,12 +1,14 @@
 """A named database."""
 
 import hashlib
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Hashable, Mapping
 from copy import copy
 from dataclasses import replace
 from functools import reduce
 from operator import or_
 from typing import Self
+
+from msgspec import structs
 
 from dbloupe.config.access import AccessRules
 from dbloupe.config.limits import flag_for
@@ -15,11 +17,11 @@ from dbloupe.config.team import Role
 from dbloupe.engines import Engine, engine_for
 from dbloupe.gate.audit_log import AuditLog, open_audit_log
 from dbloupe.gate.connector import Connector
-from dbloupe.gate.grants import grant_for
+from dbloupe.gate.grants import Grant, grant_for
 from dbloupe.gate.inspection import Inspection
 from dbloupe.gate.notes import Notes
 from dbloupe.gate.pool import Pool
-from dbloupe.gate.result_cache import AGE_BYTES, ResultCache
+from dbloupe.gate.result_cache import ResultCache, size_of_rows
 from dbloupe.gate.schema_cache import SchemaCaches
 from dbloupe.gate.unmatched_rules import RuleCheck
 from dbloupe.gate.visit import Terms, Visit
@@ -31,9 +33,12 @@ from dbloupe.model.change import Stake
 from dbloupe.model.deadline import Deadline
 from dbloupe.model.errors import ErrorKind, LoupeError, SettingsError
 from dbloupe.model.results import Rows
+from dbloupe.model.values import ValueForm, exact
 
 # A database that was told the time left may stop a query a little before our own clock would.
 _CLOCKS_MAY_DIFFER_SECONDS = 0.25
+# What the age of a cached result adds to a reply, at most.
+_AGE_BYTES = 24
 
 
 class Connection:
@@ -67,7 +72,7 @@ class Connection:
         self.capabilities = engine.capabilities
         self.accounts = engine.accounts
         self._pool = Pool(self._connector, self.limits, engine.capabilities.idle_seconds)
-        self._results = ResultCache(self.limits.cache_seconds, self.limits.max_cache_bytes)
+        self._results = ResultCache(self.limits.cache_seconds, self.limits.max_cache_bytes, size_of_rows)
         self._settings, self._identity = settings, Identity()
         self.rules_to_match = _rules_for_this_alone(settings, roles)
         self._terms = Terms(
@@ -82,11 +87,20 @@ class Connection:
 
     def seen_by(self, identity: Identity, roles: Mapping[str, Role]) -> Self | None:
         """It shares the pool and the caches. None if the caller has no right to it."""
-        if not (grant := grant_for(identity, self._settings, roles)):
-            return None
+        grant = grant_for(identity, self._settings, roles)
+        return self.granting(identity, grant) if grant else None
+
+    def granting(self, identity: Identity, grant: Grant) -> Self:
         view = copy(self)
-        view._identity, view._terms = identity, replace(self._terms, rules=grant.rules, tenant=grant.tenant)
+        view._identity = identity
+        view._terms = replace(self._terms, rules=grant.rules, tenant=grant.tenant, schema_filter=grant.schema_filter)
         view.may_write, view.may_create = self.may_write and grant.may_change, self.may_create and grant.may_change
+        return view
+
+    def within(self, schema: str) -> Self:
+        """The same connection, with bare names in that schema."""
+        view = copy(self)
+        view._terms = replace(self._terms, home=schema)
         return view
 
     @property
@@ -96,6 +110,11 @@ class Connection:
     @property
     def tenant(self) -> Tenant | None:
         return self._terms.tenant
+
+    def cache_key(self, asked: object) -> Hashable:
+        """With all that makes one caller's answers differ from another's. A long statement is not kept whole."""
+        terms, digest = self._terms, hashlib.sha256(ascii(asked).encode()).digest()
+        return self._identity, terms.rules, terms.tenant, terms.schema_filter, terms.home, digest
 
     @property
     def access(self) -> str:
@@ -112,15 +131,17 @@ class Connection:
         deadline = Deadline(getattr(self.limits, limit) if seconds is None else seconds)
         return await self._run(lambda lease: work(Visit(lease.session, self._terms, deadline)), deadline, limit)
 
-    async def query(self, sql: str, params: Mapping[str, object], max_rows: int | None = None) -> Rows:
+    async def query(
+        self, sql: str, params: Mapping[str, object], max_rows: int | None = None, form: ValueForm = exact
+    ) -> Rows:
         """As `Visit.query`, through the cache if there is one."""
         if not self.limits.cache_seconds:
-            return await self.visit(lambda visit: visit.query(sql, params, max_rows))
-        asked = hashlib.sha256(ascii((sql, sorted(params.items()), max_rows)).encode()).digest()
-        return await self._results.rows(
-            (self._identity, self.rules, self.tenant, asked),
-            lambda: self.visit(lambda visit: visit.query(sql, params, max_rows, spare_bytes=AGE_BYTES)),
+            return await self.visit(lambda visit: visit.query(sql, params, max_rows, form=form))
+        rows, age = await self._results.get(
+            (self.cache_key((sql, sorted(params.items()), max_rows)), form),
+            lambda: self.visit(lambda visit: visit.query(sql, params, max_rows, _AGE_BYTES, form)),
         )
+        return rows if age is None else structs.replace(rows, age_seconds=round(age, 1))
 
     async def change(self, work: Callable[[WritingVisit], T]) -> T:
         """As `visit`, but nothing is run again once a writer has been opened."""

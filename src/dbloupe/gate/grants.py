@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from dbloupe.config.access import AccessRules
+from dbloupe.config.access import AccessRules, SchemaFilter
 from dbloupe.config.settings import ConnectionSettings
 from dbloupe.config.team import Role
 from dbloupe.model.caller import Identity, Tenant
@@ -21,6 +21,7 @@ class Grant:
     may_change: bool
     rules: AccessRules
     tenant: Tenant | None
+    schema_filter: SchemaFilter | None = None
 
 
 def grant_for(identity: Identity, connection: ConnectionSettings, roles: Mapping[str, Role]) -> Grant | None:
@@ -36,10 +37,12 @@ def grant_for(identity: Identity, connection: ConnectionSettings, roles: Mapping
     return Grant(not roles or any(role.write for role in held), rules, tenant)
 
 
-def _tenant(claim: str, connection: ConnectionSettings) -> Tenant | None:
-    options = connection.options
-    if not options.tenant_schema or not _TENANT.fullmatch(claim):
-        return None
-    schema, role = (pattern.replace("{tenant}", claim) for pattern in (options.tenant_schema, options.tenant_role))
+def tenant_from(claim: str, schema: str, role: str = "") -> Tenant | None:
+    """Both names were made from a token's claim. None where that could lead to what is no tenant's own."""
     is_odd = any(len(name.encode()) > _LONGEST_NAME_BYTES or _NOBODYS.fullmatch(name) for name in (schema, role))
-    return None if is_odd else Tenant(schema, role or None)
+    return Tenant(schema, role or None) if _TENANT.fullmatch(claim) and not is_odd else None
+
+
+def _tenant(claim: str, connection: ConnectionSettings) -> Tenant | None:
+    patterns = connection.options.tenant_schema, connection.options.tenant_role
+    return tenant_from(claim, *(each.replace("{tenant}", claim) for each in patterns)) if patterns[0] else None

@@ -15,7 +15,7 @@ from dbloupe.model.statement import Statement
 
 
 class Read:
-    """Making one checks the statement. `walls` gives None where there is neither a rule nor a tenant."""
+    """Making one checks the statement. `walls` gives None where there is no rule, tenant or filter."""
 
     def __init__(
         self,

@@ -1,40 +1,42 @@
-"""Results that are reused for cache_seconds. It lives on the event loop, and needs no lock."""
+"""Results that are reused for a while. It lives on the event loop, and needs no lock."""
 
 import asyncio
 import time
 from collections import Counter
-from collections.abc import Callable, Coroutine, Hashable
-from typing import Any
+from collections.abc import Awaitable, Callable, Hashable
+from typing import Generic, TypeVar
 
 from cachetools import TTLCache
-from msgspec.structs import replace
 
 from dbloupe.model.results import Rows
 from dbloupe.model.values import json_size
 
-# What the age adds to a reply, at most.
-AGE_BYTES = 24
 # Roughly what Python spends on an object and on an entry, beyond their text.
 _OBJECT_BYTES, _ENTRY_BYTES = 60, 1000
 
-Run = Callable[[], Coroutine[Any, Any, Rows]]
+T = TypeVar("T")
 
 
-class ResultCache:
-    def __init__(self, seconds: float, max_bytes: int) -> None:
-        self._kept: TTLCache[Hashable, tuple[float, Rows]] = TTLCache(max_bytes, seconds, getsizeof=_size_of)
-        self._running: dict[Hashable, asyncio.Task[Rows]] = {}
-        self._waiting: Counter[asyncio.Task[Rows]] = Counter()
+class ResultCache(Generic[T]):
+    def __init__(self, seconds: float, capacity: float, size_of: Callable[[T], float]) -> None:
+        """A result that is larger than the capacity is not kept."""
+        self._size_of = size_of
+        self._kept: TTLCache[Hashable, tuple[float, T]] = TTLCache(
+            capacity, seconds, getsizeof=lambda entry: size_of(entry[1])
+        )
+        self._running: dict[Hashable, asyncio.Task[T]] = {}
+        self._waiting: Counter[asyncio.Task[T]] = Counter()
 
-    async def rows(self, key: Hashable, run: Run) -> Rows:
+    async def get(self, key: Hashable, run: Callable[[], Awaitable[T]]) -> tuple[T, float | None]:
+        """With its age in seconds, if it was kept from before."""
         if kept := self._kept.get(key):
-            return replace(kept[1], age_seconds=round(time.monotonic() - kept[0], 1))
+            return kept[1], time.monotonic() - kept[0]
         if key not in self._running:
             self._running[key] = asyncio.create_task(self._run_and_keep(key, run))
         task = self._running[key]
         self._waiting[task] += 1
         try:
-            return await asyncio.shield(task)
+            return await asyncio.shield(task), None
         finally:
             self._waiting[task] -= 1
             # The query goes on for as long as anyone wants it.
@@ -49,13 +51,12 @@ class ResultCache:
         self._kept.clear()
         self._running.clear()
 
-    async def _run_and_keep(self, key: Hashable, run: Run) -> Rows:
+    async def _run_and_keep(self, key: Hashable, run: Callable[[], Awaitable[T]]) -> T:
         entry = time.monotonic(), await run()
-        if self._running.get(key) is asyncio.current_task() and _size_of(entry) <= self._kept.maxsize:
+        if self._running.get(key) is asyncio.current_task() and self._size_of(entry[1]) <= self._kept.maxsize:
             self._kept[key] = entry
         return entry[1]
 
 
-def _size_of(entry: tuple[float, Rows]) -> int:
-    rows = entry[1]
+def size_of_rows(rows: Rows) -> int:
     return _ENTRY_BYTES + json_size(rows) + _OBJECT_BYTES * rows.row_count * (len(rows.columns) + 1)

@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 
+from dbloupe.config.access import SchemaFilter
 from dbloupe.engines import Catalog, Dialect
 from dbloupe.guard.protection.confinement import confine
 from dbloupe.guard.protection.cover import Cover
@@ -35,11 +36,12 @@ _CAUSES = {
 class Walls:
     """What stands around one call."""
 
-    # None on an engine that has no `Protection`, where there can only be a tenant.
+    # None on an engine that has no `Protection`, where there can only be a tenant or a filter.
     covers: Covers | None
     tenant: Tenant | None
     # As the database has it, with nothing left out.
     catalog: Catalog
+    schema_filter: SchemaFilter | None = None
 
 
 class Shielded:
@@ -60,8 +62,12 @@ class Shielded:
         self.unparsed: LoupeError | None = None
         self._edits: list[Edits] = []
         self._covers: list[Cover] = []
-        if walls.tenant:
-            self._apply(confine(_names(sql, params, dialect, start or 0), walls.tenant.schema, walls.catalog))
+        if walls.schema_filter:
+            names = _names(self.sql, params, dialect, start or 0)
+            self._apply(confine(names, walls.schema_filter.allows, walls.catalog, says_so=True))
+        if tenant := walls.tenant:
+            names = _names(self.sql, params, dialect, start or 0)
+            self._apply(confine(names, lambda schema: schema == tenant.schema, walls.catalog))
         if walls.covers:
             names = _names(self.sql, params, dialect, start or 0)
             if start is None:

@@ -3,19 +3,21 @@
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, replace
+from typing import Any
 
-from dbloupe.config.access import AccessRules
+from dbloupe.config.access import AccessRules, SchemaFilter
 from dbloupe.config.limits import Limits
 from dbloupe.engines import Capabilities, Catalog, Dialect, Listing, Session
 from dbloupe.gate.budget import take_rows
 from dbloupe.gate.names import find_schema, find_table, split_table_name
 from dbloupe.gate.notes import Notes
+from dbloupe.gate.partial_catalog import FilteredCatalog, TenantCatalog
 from dbloupe.gate.reading import Read
 from dbloupe.gate.schema_cache import SchemaCaches, Snapshot
 from dbloupe.gate.shield import Walls
 from dbloupe.gate.shielded_catalog import ShieldedCatalog
-from dbloupe.gate.tenant_catalog import TenantCatalog
 from dbloupe.gate.unmatched_rules import RuleCheck
+from dbloupe.guard.protection.confinement import SchemaDeniedError
 from dbloupe.guard.protection.cover import Cover
 from dbloupe.guard.protection.covers import Covers
 from dbloupe.model.caller import Tenant
@@ -24,6 +26,7 @@ from dbloupe.model.deadline import Deadline
 from dbloupe.model.diagnosis import Diagnosis
 from dbloupe.model.errors import ErrorKind, LoupeError, did_you_mean
 from dbloupe.model.results import Cursor, Plan, Rows
+from dbloupe.model.values import ValueForm, exact
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,9 @@ class Terms:
     rule_check: RuleCheck
     rules: AccessRules
     tenant: Tenant | None = None
+    schema_filter: SchemaFilter | None = None
+    # Where bare names lead, if not where the URL says.
+    home: str | None = None
 
 
 class Visit:
@@ -61,14 +67,21 @@ class Visit:
     def check_time(self) -> None:
         self._deadline.check()
 
-    def query(self, sql: str, params: Mapping[str, object], max_rows: int | None = None, spare_bytes: int = 0) -> Rows:
+    def query(
+        self,
+        sql: str,
+        params: Mapping[str, object],
+        max_rows: int | None = None,
+        spare_bytes: int = 0,
+        form: ValueForm = exact,
+    ) -> Rows:
         """`max_rows` can only lower the connection's limit."""
         max_rows = min(max_rows or self.limits.max_rows, self.limits.max_rows)
         limits = replace(self.limits, max_rows=max_rows, max_bytes=self.limits.max_bytes - spare_bytes)
         # The row or character after the last is what tells a whole result from a cut one.
         enough = limits.max_rows + 1, limits.max_cell_chars + 1
         with self._read(sql, params).rows(lambda session, statement: session.preview(statement, *enough)) as cursor:
-            return take_rows(cursor, limits)
+            return take_rows(cursor, limits, form=form)
 
     def stream(self, sql: str, params: Mapping[str, object]) -> AbstractContextManager[Cursor]:
         """A whole result, for work that does not put the rows into a reply."""
@@ -95,6 +108,20 @@ class Visit:
 
     def server_info(self) -> ServerInfo:
         return self._catalog.server_info()
+
+    def schemas(self) -> Sequence[str]:
+        return self._catalog.schemas()
+
+    def open_schema(self, name: str | None) -> str:
+        """That schema, or else the current one, unless the caller's filter closes it."""
+        schema, schema_filter = name or self._catalog.current_schema() or "", self._terms.schema_filter
+        if schema_filter and not schema_filter.allows(schema):
+            raise SchemaDeniedError(schema)
+        return schema
+
+    def records(self, topic: str, table: TableName | None = None) -> Sequence[Mapping[str, Any]]:
+        """Refused under rules, a tenant or a filter, none of which could sift them."""
+        return self._catalog.records(topic, table)
 
     def tables(self, schema: str | None = None) -> Sequence[Table]:
         if schema not in self._listed:
@@ -161,6 +188,8 @@ class Visit:
         session.rules = self._terms.rules
         if self._terms.tenant:
             session.confine(self._terms.tenant)
+        else:
+            session.enter(self._terms.home)
         self._terms.rule_check.run_once(session.catalog)
         return session
 
@@ -168,17 +197,19 @@ class Visit:
     def _catalog(self) -> Catalog:
         if not self._known_catalog:
             catalog, rules, tenant = self._session().catalog, self._terms.rules, self._terms.tenant
+            if schema_filter := self._terms.schema_filter:
+                catalog = FilteredCatalog(catalog, schema_filter.allows)
             catalog = TenantCatalog(catalog, tenant.schema) if tenant else catalog
             self._known_catalog = ShieldedCatalog(catalog, rules, self.dialect) if rules else catalog
         return self._known_catalog
 
     def _walls(self) -> Walls | None:
-        rules, tenant = self._terms.rules, self._terms.tenant
-        if (rules or tenant) and not self._known_walls:
+        rules, tenant, schema_filter = self._terms.rules, self._terms.tenant, self._terms.schema_filter
+        if (rules or tenant or schema_filter) and not self._known_walls:
             session, covers = self._session(), None
             if self.dialect.protection:
                 covers = Covers(rules, self.dialect, session.catalog.relations, session.stored_code)
-            self._known_walls = Walls(covers, tenant, session.catalog)
+            self._known_walls = Walls(covers, tenant, session.catalog, schema_filter)
         return self._known_walls
 
     def _cover(self, table: TableName) -> Cover:
@@ -186,13 +217,8 @@ class Visit:
         return walls.covers.of_tables([table])[table] if walls and walls.covers else Cover(Relation(table))
 
     def _read(self, sql: str, params: Mapping[str, object]) -> Read:
-        self._check_length(sql)
+        self.limits.check_sql_length(sql)
         return Read(sql, params, self.dialect, self._session, self._walls)
-
-    def _check_length(self, sql: str) -> None:
-        if len(sql) > self.limits.max_sql_chars:
-            message = f"the SQL has {len(sql)} characters, and max_sql_chars is {self.limits.max_sql_chars}"
-            raise LoupeError(ErrorKind.INVALID_ARGUMENT, message, "Shorten it; long values can go in params.")
 
     def _find_schema(self, name: str) -> str | None:
         return find_schema(name, self._catalog.schemas(), self.dialect)

@@ -103,7 +103,7 @@ class WritingVisit(Visit):
 
     def _checked(self, sql: str, params: Mapping[str, object]) -> tuple[CheckedWrite, Shielded | None]:
         self._require(self._means.may_write, "write")
-        self._check_length(sql)
+        self.limits.check_sql_length(sql)
         dialect, shielded = for_writes(self.dialect, is_confined=bool(self._terms.tenant)), None
         checked = check_write(sql, params, dialect)
         if walls := self._walls():
@@ -155,6 +155,8 @@ class WritingVisit(Visit):
             try:
                 if self._terms.tenant:
                     writer.confine(self._terms.tenant)
+                elif self._terms.home:
+                    writer.enter(self._terms.home)
                 yield writer
             except LoupeError as error:
                 if self._terms.rules:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from dbloupe.engines import Dialect, Writing
+from dbloupe.engines import SINGLE_QUOTED, Dialect, Writing
 from dbloupe.model.catalog import Column
 from dbloupe.model.definition import NewColumn
 from dbloupe.model.errors import ErrorKind, LoupeError, did_you_mean
@@ -37,6 +37,7 @@ def create_table_sql(table: str, columns: Sequence[NewColumn], dialect: Dialect)
     parts = [f"{name} {_definition(column, dialect.writing)}" for name, column in zip(names, columns, strict=True)]
     if key := [name for name, column in zip(names, columns, strict=True) if column.primary_key]:
         parts.append(f"PRIMARY KEY ({', '.join(key)})")
+    parts += [_index(column, dialect) for column in columns if column.indexed]
     return f"CREATE TABLE {table} ({', '.join(parts)})"
 
 
@@ -52,7 +53,26 @@ def _definition(column: NewColumn, writing: Writing) -> str:
     return " ".join(parts + ["NOT NULL"] * (column.not_null or column.primary_key) + ["UNIQUE"] * column.unique)
 
 
+def _index(column: NewColumn, dialect: Dialect) -> str:
+    if not (clause := dialect.writing and dialect.writing.index_clause):
+        raise _invalid("this database takes no index in a table's definition")
+    name = new_name(column.name, dialect)
+    return clause.format(name=dialect.quote(f"{name}_idx"), column=dialect.quote(name))
+
+
+def _literal(column: NewColumn, writing: Writing) -> str:
+    text = str(column.default).strip()
+    if text.upper() in writing.computed_defaults | {"TRUE", "FALSE", "NULL"}:
+        return text.upper()
+    if _NUMBER.fullmatch(text) or (re.fullmatch(SINGLE_QUOTED, text) and _PLAIN_TEXT.fullmatch(text)):
+        return text
+    computed = ", ".join(sorted(writing.computed_defaults))
+    raise _invalid(f"the default of {column.name} must be a number, a plain 'text', TRUE, FALSE, NULL, {computed}")
+
+
 def _default(column: NewColumn, writing: Writing) -> str:
+    if column.default_is_sql:
+        return _literal(column, writing)
     text, kind = str(column.default), kind_of(Column(column.name, column.type))
     if text.upper() in writing.computed_defaults or (kind is Kind.BOOLEAN and text.upper() in {"TRUE", "FALSE"}):
         return text.upper()

@@ -17,6 +17,8 @@ class Reference:
     text: str
     name: str
     alias: str | None
+    # The keyword or symbol before it.
+    leader: str
 
 
 def references(tokens: Tokens, dialect: Dialect) -> Iterator[Reference]:
@@ -34,4 +36,5 @@ def references(tokens: Tokens, dialect: Dialect) -> Iterator[Reference]:
             alias = tokens[tokens.skip(last + 1, "AS")]
             has_alias = alias.is_name and alias.key not in dialect.reserved_words
             lexicon = dialect.lexicon
-            yield Reference(text, name_of(tokens[last], lexicon), name_of(alias, lexicon) if has_alias else None)
+            own_alias = name_of(alias, lexicon) if has_alias else None
+            yield Reference(text, name_of(tokens[last], lexicon), own_alias, tokens[first - 1].key)

@@ -2,10 +2,25 @@
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
+from typing import Literal
 
 
 class AnswerAwaitedError(Exception):
-    """The client will put this question to the person, and make the call again with the answer."""
+    """The client will put the question to the person, and make the call again with the answer."""
+
+    def __init__(self, question: "Question") -> None:
+        super().__init__(question.text)
+        self.question = question
+
+
+@dataclass(frozen=True, slots=True)
+class Question:
+    """A form with one field."""
+
+    text: str
+    field: str
+    title: str
+    type: Literal["boolean", "string"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,7 +44,10 @@ class Tenant:
 
 @dataclass(frozen=True, slots=True)
 class Caller:
-    # Puts a yes-or-no question to the person. None where the client has no way to.
-    confirm: Callable[[str], Awaitable[bool]] | None = None
+    # Gives the field's value, or None if the person declines. It is itself None where the client has no way to ask.
+    ask: Callable[[Question], Awaitable[object]] | None = None
     # Tells how many rows are done.
     report_progress: Callable[[int], Awaitable[None]] | None = None
+
+    async def confirms(self, text: str, button: str) -> bool:
+        return self.ask is not None and await self.ask(Question(text, "confirm", button, "boolean")) is True

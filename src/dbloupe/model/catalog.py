@@ -55,6 +55,8 @@ class ForeignKey:
     target_columns: tuple[str, ...]
     on_delete: str = "no action"
     on_update: str = "no action"
+    # The engine's own, for a key that has no name.
+    number: int | None = field(default=None, kw_only=True)
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,4 +9,7 @@ class NewColumn(Struct, frozen=True):
     primary_key: bool = False
     not_null: bool = False
     unique: bool = False
+    indexed: bool = False
     default: str | None = None
+    # Whether `default` is written as in SQL, with a text's quotes around it.
+    default_is_sql: bool = False

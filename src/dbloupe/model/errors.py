@@ -24,6 +24,8 @@ class LoupeError(Exception):
 
     # Set where a write failed part-way, and no rollback could undo the rows before.
     kept_rows: int | None = None
+    # The database's or driver's own name for the failure, where the engine passes one on.
+    code: str | None = None
 
     def __init__(self, kind: ErrorKind, message: str, suggestion: str | None = None) -> None:
         super().__init__(message)

@@ -23,6 +23,16 @@ class LargeValue:
     read: Callable[[int | None], str | bytes]
 
 
+class PartialBytes(bytes):
+    """The start of a value that is too large to read."""
+
+    whole_size: int
+
+
+# Gives the JSON form of a driver's value, as `exact` does.
+ValueForm = Callable[[object, int | None], Value]
+
+
 def exact(value: object, enough: int | None = None) -> Value:
     """The JSON form of a driver's value.
 

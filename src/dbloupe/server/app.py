@@ -1,6 +1,6 @@
 """The MCP server over a toolbox, whatever the transport."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from mcp import types
@@ -14,6 +14,7 @@ from dbloupe.server.completion import complete
 from dbloupe.server.instructions import instructions
 from dbloupe.server.prompts import get_prompt, list_prompts
 from dbloupe.server.resources import list_resources, list_templates, read_resource
+from dbloupe.tools.arguments import Argument, object_schema
 from dbloupe.tools.tool import Effect, Tool
 from dbloupe.tools.toolbox import Toolbox
 
@@ -32,15 +33,15 @@ def build_server(
     """`security` seals a question to the person until its answer comes back. `text` is the instructions."""
 
     async def on_list_tools(context: Context, page: Page) -> types.ListToolsResult:
-        return types.ListToolsResult(tools=[_declare(tool) for tool in toolbox_of(context).tools.values()])
+        return types.ListToolsResult(tools=list(map(_declare, toolbox_of(context).tools.values())))
 
     async def on_call_tool(
         context: Context, call: types.CallToolRequestParams
     ) -> types.CallToolResult | types.InputRequiredResult:
         try:
             reply = await toolbox_of(context).call(call.name, call.arguments or {}, caller_of(context, call))
-        except AnswerAwaitedError as question:
-            return asking(str(question))
+        except AnswerAwaitedError as awaited:
+            return asking(awaited.question)
         return types.CallToolResult(content=[types.TextContent(text=reply.text)], is_error=reply.is_error)
 
     async def on_list_resources(context: Context, page: Page) -> types.ListResourcesResult:
@@ -83,12 +84,18 @@ def build_server(
 
 
 def _declare(tool: Tool) -> types.Tool:
+    return declare_tool(tool.name, tool.description, tool.arguments, tool.effect)
+
+
+def declare_tool(
+    name: str, description: str, arguments: Sequence[Argument], effect: Effect, *, is_open_world: bool = False
+) -> types.Tool:
     annotations = types.ToolAnnotations(
-        read_only_hint=tool.effect is Effect.READS,
-        destructive_hint=tool.effect is Effect.CHANGES,
-        idempotent_hint=tool.effect is Effect.READS,
-        open_world_hint=False,
+        read_only_hint=effect is Effect.READS,
+        destructive_hint=effect is Effect.CHANGES,
+        idempotent_hint=effect is Effect.READS,
+        open_world_hint=is_open_world,
     )
     return types.Tool(
-        name=tool.name, description=tool.description, input_schema=tool.input_schema, annotations=annotations
+        name=name, description=description, input_schema=object_schema(arguments), annotations=annotations
     )

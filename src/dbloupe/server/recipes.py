@@ -1,18 +1,6 @@
 """What the prompts say."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-
-
-@dataclass(frozen=True)
-class Recipe:
-    name: str
-    goal: str
-    # A step names its tools in backticks.
-    steps: Sequence[str]
-    required: Mapping[str, str] = field(default_factory=dict)
-    optional: Mapping[str, str] = field(default_factory=dict)
-
+from dbloupe.model.recipe import Recipe
 
 _ONE_TABLE = {"table": "Only this table"}
 _SPELLING = "Before filtering on text, see how it is stored with `find_value`."

@@ -2,29 +2,28 @@
 
 import asyncio
 import signal
+from contextlib import AbstractAsyncContextManager
 from typing import Any
 
 import anyio
 from mcp.server import Server
 from mcp.server.stdio import stdio_server
 
-from dbloupe.server.app import local_server
 from dbloupe.server.wire import Wire
-from dbloupe.tools.toolbox import Toolbox
 
 _STOP_SIGNALS = ("SIGINT", "SIGTERM", "SIGHUP")
 
 
-async def serve_stdio(toolbox: Toolbox) -> None:
+async def serve_stdio(server: Server[Any], databases: AbstractAsyncContextManager[object]) -> None:
     """Returns when the client has left or a signal has come, and every query has been stopped."""
     loop = asyncio.get_running_loop()
     with Wire(loop) as wire:
-        async with toolbox.connections:
+        async with databases:
             with anyio.CancelScope() as serving:
                 for name in _STOP_SIGNALS:
                     if number := getattr(signal, name, None):
                         signal.signal(number, lambda *_: loop.call_soon_threadsafe(serving.cancel))
-                await _run(local_server(toolbox), wire)
+                await _run(server, wire)
 
 
 async def _run(server: Server[Any], streams: Any) -> None:

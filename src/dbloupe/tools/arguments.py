@@ -33,9 +33,11 @@ class Argument:
     required: bool = False
     choices: Sequence[str] = ()
     minimum: int | None = None
-    # For an array of objects, what each must be; empty for any keys. Any other array holds strings.
+    # For an array of objects, what each must be; empty for any keys. By default an array holds strings.
     fields: Sequence["Argument"] | None = None
     may_be_empty: bool = False
+    # For an array whose items are any JSON values.
+    holds_values: bool = False
 
     @property
     def schema(self) -> dict[str, Any]:
@@ -44,11 +46,10 @@ class Argument:
         return {key: value for key, value in parts.items() if value}
 
     def read(self, given: object) -> Any:
-        shape = _PYTHON_TYPES[self.type] if self.fields is None else list[dict[str, Any]]
+        shape, kind = self._form()
         try:
             value: Any = msgspec.convert(self._unwrap(given), shape, strict=False)
         except (msgspec.MsgspecError, RecursionError):
-            kind = self.type if self.type != "array" else f"array of {'strings' if self.fields is None else 'objects'}"
             raise _invalid(f"{self.name} must be a JSON {kind}") from None
         if isinstance(value, list | dict) and len(value) > MAX_ITEMS:
             raise _invalid(f"{self.name} holds more than {MAX_ITEMS} items")
@@ -60,7 +61,17 @@ class Argument:
             raise _invalid(f"{self.name} must be one of: {', '.join(self.choices)}", did_you_mean(value, self.choices))
         return [read_arguments(self.fields, item) for item in value] if self.fields else value
 
+    def _form(self) -> tuple[Any, str]:
+        """As a type, and in words."""
+        if self.holds_values:
+            return list[Any], "array"
+        if self.fields is not None:
+            return list[dict[str, Any]], "array of objects"
+        return _PYTHON_TYPES[self.type], "array of strings" if self.type == "array" else self.type
+
     def _item_schema(self) -> dict[str, Any]:
+        if self.holds_values:
+            return {"anyOf": [{"type": each} for each in ("string", "number", "boolean", "null")]}
         if self.fields is None:
             return {"type": "string"}
         return object_schema(self.fields) if self.fields else {"type": "object"}
@@ -69,7 +80,7 @@ class Argument:
         """Clients and shells send lists and objects as text, and some send the string "123" as a number."""
         if self.type == "string" and type(given) in {int, float, bool}:
             return str(given).lower()
-        if self.type == "array" and self.fields is None and isinstance(given, list):
+        if self.type == "array" and self.fields is None and not self.holds_values and isinstance(given, list):
             return [str(item) if type(item) in {int, float} else item for item in given]
         if not isinstance(given, str) or self.type not in {"array", "object"}:
             return given

@@ -27,7 +27,7 @@ async def _follow_record(call: Call) -> dict[str, Any]:
 
 
 def _follow(visit: Visit, table: str, key: dict[str, object]) -> dict[str, Any]:
-    record, limits = Record(visit, table, key), visit.limits
+    record, limits = Record(visit, visit.table(table), key), visit.limits
     row, hops = record.row(), list(record.hops())
     reply: dict[str, Any] = {
         "table": record.name,

@@ -45,7 +45,7 @@ def as_told(error: LoupeError, connection: Connection | None) -> LoupeError:
 
 def failure(error: LoupeError, max_bytes: int) -> Reply:
     parts = {"message": error.message, "suggestion": error.suggestion}
-    safe = {key: redact(text).encode(errors="replace").decode() for key, text in parts.items() if text}
+    safe = {key: safe_text(text) for key, text in parts.items() if text}
 
     def body(chars: int) -> dict[str, object]:
         kept = {} if error.kept_rows is None else {"kept_rows": error.kept_rows}
@@ -53,3 +53,14 @@ def failure(error: LoupeError, max_bytes: int) -> Reply:
 
     chars = largest(_LONGEST_MESSAGE, lambda chars: json_size(body(chars)) <= max_bytes)
     return Reply(json_text(body(chars)), error.kind)
+
+
+def safe_text(text: str) -> str:
+    """A failure's text, fit to leave the server."""
+    return str(shorten(redact(text).encode(errors="replace").decode(), _LONGEST_MESSAGE))
+
+
+def unexpected(tool: str, error: Exception) -> LoupeError:
+    log.error("%s failed unexpectedly", tool, exc_info=error)
+    message = f"dbloupe met an unexpected {type(error).__name__}; the server's log has the details"
+    return LoupeError(ErrorKind.QUERY_FAILED, message)

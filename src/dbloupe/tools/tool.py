@@ -8,7 +8,7 @@ from typing import Any
 from dbloupe.gate.connection import Connection
 from dbloupe.gate.connections import Connections
 from dbloupe.model.caller import Caller
-from dbloupe.tools.arguments import Argument, object_schema
+from dbloupe.tools.arguments import Argument
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,7 +43,3 @@ class Tool:
     offered_by: Callable[[Connection], bool] = lambda connection: True
     # For a saved query: its connection and its SQL.
     saved: tuple[Connection, str] | None = None
-
-    @property
-    def input_schema(self) -> dict[str, Any]:
-        return object_schema(self.arguments)

@@ -1,6 +1,5 @@
 """The one place where tools are called, and where each call is recorded."""
 
-import logging
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
@@ -10,13 +9,11 @@ from dbloupe.model.caller import AnswerAwaitedError, Caller
 from dbloupe.model.errors import ErrorKind, LoupeError, did_you_mean
 from dbloupe.tools.arguments import Argument, read_arguments
 from dbloupe.tools.auditing import Auditing
-from dbloupe.tools.reply import Reply, as_told, failure, success
+from dbloupe.tools.reply import Reply, as_told, failure, success, unexpected
 from dbloupe.tools.tool import Call, Tool
 
 _CONNECTION = Argument("connection", "string")
 _NOBODY_TO_ASK = Caller()
-
-log = logging.getLogger(__name__)
 
 
 class Toolbox:
@@ -50,9 +47,7 @@ class Toolbox:
             except LoupeError as error:
                 failed = error
             except Exception as error:
-                log.exception("%s failed unexpectedly", name)
-                message = f"dbloupe met an unexpected {type(error).__name__}; the server's log has the details"
-                failed = LoupeError(ErrorKind.QUERY_FAILED, message)
+                failed = unexpected(name, error)
             auditing.failed(failed)
             return failure(as_told(failed, target), connection.limits.max_bytes)
 

@@ -1,28 +1,37 @@
 """The `execute` and `insert_rows` tools."""
 
+from collections.abc import Mapping
 from functools import partial
 
+from dbloupe.gate.connection import Connection
 from dbloupe.gate.writing import UnconfirmedError, WritingVisit
+from dbloupe.model.caller import Caller
 from dbloupe.model.errors import ErrorKind, LoupeError
 from dbloupe.tools.arguments import Argument
 from dbloupe.tools.query import PARAMS, SQL
 from dbloupe.tools.tool import Call, Effect, Tool
 
 
-async def _execute(call: Call) -> dict[str, object]:
-    sql, params = call.arguments["sql"], call.arguments.get("params", {})
-    dry_run, connection = call.arguments.get("dry_run", False), call.connection
-    execute = partial(WritingVisit.execute, sql=sql, params=params, dry_run=dry_run)
+async def execute(
+    connection: Connection, caller: Caller, sql: str, params: Mapping[str, object], *, dry_run: bool = False
+) -> int:
+    """The rows affected. A write to every row is first put to the person."""
+    write = partial(WritingVisit.execute, sql=sql, params=params, dry_run=dry_run)
     try:
-        rows = await connection.change(partial(execute, is_confirmed=False))
+        return await connection.change(partial(write, is_confirmed=False))
     except UnconfirmedError as unconfirmed:
-        if not call.caller.confirm:
+        if not caller.ask:
             raise
         # No connection is held, and no clock runs, while the person thinks.
         question = f"This {unconfirmed.verb} on {connection.name} has no WHERE, so it changes every row. Run it?"
-        if not await call.caller.confirm(f"{question}\n\n{unconfirmed.sql}"):
+        if not await caller.confirms(f"{question}\n\n{unconfirmed.sql}", "Run it"):
             raise LoupeError(ErrorKind.REFUSED, "the person did not agree, so nothing was changed") from None
-        rows = await connection.change(partial(execute, is_confirmed=True))
+    return await connection.change(partial(write, is_confirmed=True))
+
+
+async def _execute(call: Call) -> dict[str, object]:
+    given, dry_run, connection = call.arguments, call.arguments.get("dry_run", False), call.connection
+    rows = await execute(connection, call.caller, given["sql"], given.get("params", {}), dry_run=dry_run)
     reply: dict[str, object] = {"affected_rows": rows, "committed": not dry_run}
     if rows > (most := connection.limits.max_affected_rows):
         reply["note"] = f"For real this would be refused (max_affected_rows={most})."

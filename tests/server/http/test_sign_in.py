@@ -10,6 +10,7 @@ import pytest
 from anyio.from_thread import start_blocking_portal
 from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 
+from dbloupe.config.sign_in import TokenRules
 from dbloupe.server.http.keys import IssuerKeys
 from tests.support.http_server import over_http
 from tests.support.issuer import Issuer, new_key
@@ -102,10 +103,9 @@ def test_an_unreachable_issuer_fails_closed_and_a_rotated_key_is_picked_up(tmp_p
         assert len(issuer.requests) == fetches + 2
 
 
-def test_keys_that_cannot_be_renewed_are_not_trusted_for_ever(monkeypatch):
-    monkeypatch.setattr("dbloupe.server.http.keys.KEY_SECONDS", 2)
+def test_keys_that_cannot_be_renewed_are_not_trusted_for_ever():
     with Issuer() as issuer, start_blocking_portal() as portal:
-        keys = IssuerKeys(issuer.url)
+        keys = IssuerKeys(TokenRules((issuer.url,), (), key_seconds=2))
         assert len(portal.call(keys.named, None)) == 2
         issuer.is_down = True
         eventually(lambda: not portal.call(keys.named, None))

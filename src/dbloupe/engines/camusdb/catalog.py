@@ -26,6 +26,8 @@ class Server(Protocol):
 
     def records(self, sql: str, database: str | None) -> Sequence[Record]: ...
 
+    def shown(self, sql: str, database: str | None) -> Sequence[Record]: ...
+
     def version(self) -> str: ...
 
 
@@ -113,6 +115,11 @@ class CamusDBCatalog(Catalog):
             for row in self._server.records("SHOW SEQUENCES", database)
         ]
         return Listing(("name", *facts), sorted(rows, key=lambda row: row[0]))
+
+    def records(self, topic: str, table: TableName | None) -> Sequence[Record]:
+        database = (table and table.schema) or self._server.database
+        what = {"branches": "BRANCHES", "columns": "COLUMNS", "indexes": "INDEXES"}[topic]
+        return self._server.shown(f"SHOW {what} FROM {DIALECT.quote(table.name if table else str(database))}", database)
 
     def _warnings(self) -> Iterator[str]:
         for database in self._databases(None)[:1]:

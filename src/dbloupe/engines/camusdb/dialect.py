@@ -1,6 +1,7 @@
 """CamusDB's tokens and its reading statements."""
 
 from dbloupe.engines.camusdb.phrasebook import PHRASEBOOK
+from dbloupe.engines.camusdb.plans import MODES
 from dbloupe.engines.dialect import (
     DOLLAR_QUOTED,
     DOLLAR_TAG,
@@ -59,6 +60,7 @@ DIALECT = Dialect(
         cast_types=words("DATE DATETIME JSONB NUMERIC OID UUID"),
         computed_defaults=words("GEN_ID() GEN_UUID_V7() NOW()"),
         default_clause="DEFAULT ({})",
+        index_clause="KEY {name} ({column})",
         creates_databases=True,
     ),
     statements={
@@ -70,6 +72,7 @@ DIALECT = Dialect(
         **{f"SHOW {what}": Form.COMMAND for what in _SHOWN},
     },
     explain_options=words("ANALYZE"),
+    plan_prefixes=dict([(None, MODES["plan"]), *MODES.items()]),
     refused_phrases={
         "INTO": "writes to a table",
         "RETURNING": "belongs to a write",

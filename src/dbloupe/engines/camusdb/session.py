@@ -31,7 +31,7 @@ class CamusDBSession(Session):
         self.catalog = CamusDBCatalog(self)
         try:
             # The URL's database, as the server spells it. Asking also shows at once whether the login holds.
-            self.database = _stored(database, self.catalog.schemas())
+            self.database = self._own_database = _stored(database, self.catalog.schemas())
         except LoupeError:
             self.close()
             raise
@@ -50,9 +50,16 @@ class CamusDBSession(Session):
             raise
 
     def records(self, sql: str, database: str | None) -> list[dict[str, Any]]:
-        """The rows of a read that the engine wrote itself, by lower-case column name."""
+        """As `shown`, by lower-case column name."""
+        return [{name.lower(): cell for name, cell in row.items()} for row in self.shown(sql, database)]
+
+    def shown(self, sql: str, database: str | None) -> list[dict[str, Any]]:
+        """The rows of a read that the engine wrote itself."""
         with self._result(Route(database, sql), {}) as cursor:
-            return [dict(zip(map(str.lower, cursor.columns), row, strict=True)) for row in cursor.rows]
+            return [dict(zip(cursor.columns, row, strict=True)) for row in cursor.rows]
+
+    def enter(self, schema: str | None) -> None:
+        self.database = schema or self._own_database
 
     def version(self) -> str:
         return self.on_next_node(lambda node: node.version(self.deadline))

@@ -22,6 +22,9 @@ class CamusDBWriter(TransactionWriter):
         self._ending.callback(session.close)
         self._begun: tuple[Node, Mapping[str, object]] | None = None
 
+    def enter(self, schema: str) -> None:
+        self._session.enter(schema)
+
     def run(self, statement: Statement) -> int:
         if DIALECT.opening_word(statement.pieces[0]) not in {"INSERT", "UPDATE", "DELETE", "WITH"}:
             raise not_a_write()

@@ -123,6 +123,16 @@ class CUBRIDCatalog(Catalog):
             listed = [[_spelt(cell) for cell in row] for owner, *row in rows() if schema in {None, owner}]
         return Listing(columns, sorted(listed, key=lambda row: str(row[:2])))
 
+    def records(self, topic: str, table: TableName | None) -> Sequence[Record]:
+        if topic == "serials":
+            serials = self._session.records(f"SELECT * FROM {_SERIALS}")
+            return [each | {"attr_name": definitions.serial_column(each)} for each in serials]
+        if topic == "inheritance":
+            return [{"table": name, "parent": parent} for name, parent in self._parents()]
+        assert table
+        view = {"columns": "db_attribute", "indexes": "db_index", "index_keys": "db_index_key"}[topic]
+        return self._by_table(view, [table])[table]
+
     # Each row of a listing begins with the schema that it belongs to.
 
     def _schema_rows(self) -> Iterator[Sequence[object]]:
@@ -154,9 +164,12 @@ class CUBRIDCatalog(Catalog):
 
     def _inheritance_rows(self) -> Iterator[Sequence[object]]:
         partitions = self._partitions()
+        return ((name.schema, name, parent) for name, parent in self._parents() if name not in partitions)
+
+    def _parents(self) -> Iterator[tuple[TableName, TableName]]:
         for each in self._session.records("SELECT * FROM db_direct_super_class"):
-            if (name := self._name(each.get("owner_name"), each["class_name"])) not in partitions:
-                yield name.schema, name, self._name(each.get("super_owner_name"), each["super_class_name"])
+            parent = self._name(each.get("super_owner_name"), each["super_class_name"])
+            yield self._name(each.get("owner_name"), each["class_name"]), parent
 
     def _partitions(self) -> dict[TableName, TableName]:
         return {

@@ -173,6 +173,7 @@ class CUBRIDSession(Session):
 
     def _failure(self, error: pycubrid.Error) -> LoupeError:
         failure = query_error(error)
+        failure.code = type(error).__name__
         if failure.kind is ErrorKind.CONNECTION:
             self._abandon()
         return failure

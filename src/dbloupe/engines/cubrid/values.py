@@ -8,6 +8,7 @@ from typing import Any
 from pycubrid.constants import CUBRIDDataType as Type
 
 from dbloupe.engines.cubrid.driver import DATE_TYPES, read_date
+from dbloupe.model.values import PartialBytes
 
 # Far more than a reply shows of one cell.
 LOB_BYTES = 2**18
@@ -64,6 +65,8 @@ class RowReader:
         content = self._read_lob(handle["packed_lob_handle"], min(handle["lob_length"], LOB_BYTES))
         if not whole:
             self._note(_LONG_LOB)
+            content = PartialBytes(content)
+            content.whole_size = handle["lob_length"]
         if handle["lob_type"] == Type.BLOB:
             return content
         return codecs.getincrementaldecoder(self._codec)("replace").decode(content, final=whole)

@@ -41,9 +41,16 @@ class HANACatalog(Catalog):
         rows = self._in_schema(sql.TABLES, schema)
         return [Table(self._name(owner, name), kind, comment=comment) for owner, name, kind, comment in rows]
 
-    def public_names(self, names: Collection[str]) -> Collection[str]:
-        batches = sql.in_batches(sql.PUBLIC_NAMES, sorted(names))
-        return [name for query, batch in batches for (name,) in self._fetch(query, *batch)]
+    def current_schema(self) -> str:
+        return self._current_schema
+
+    def homes(self, names: Collection[str]) -> Collection[tuple[str, str]]:
+        batches = sql.in_batches(sql.NAMED_OBJECTS, sorted(names))
+        rows = [row for query, batch in batches for row in self._fetch(query, *batch)]
+        own = {(name, self._current_schema) for name, schema, _ in rows if schema != "PUBLIC"}
+        # A table, view or synonym of the current schema comes before a public synonym.
+        first = {name for name, schema, target in rows if schema != "PUBLIC" and target is not None}
+        return own | {(name, target) for name, schema, target in rows if schema == "PUBLIC" and name not in first}
 
     def estimate_rows(self, tables: Sequence[Table]) -> Mapping[TableName, int]:
         counts = self._by_table(sql.ROW_COUNTS, [table for table in tables if table.kind == "table"])

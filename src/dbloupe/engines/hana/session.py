@@ -66,10 +66,13 @@ class HANASession(Session):
         return code_behind(self, mentions)
 
     def confine(self, tenant: Tenant) -> None:
-        if tenant.schema != self._schema:
+        self.enter(tenant.schema)
+
+    def enter(self, schema: str | None) -> None:
+        if (wanted := schema or self._first_schema) != self._schema:
             with _retrying_if_lost():
-                self._link.set_schema(tenant.schema, self.deadline)
-            self._schema = tenant.schema
+                self._link.set_schema(wanted, self.deadline)
+            self._schema = wanted
             self.catalog = HANACatalog(self, self._schema, self._target.warnings)
 
     def cancel(self) -> None:

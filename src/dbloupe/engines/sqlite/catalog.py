@@ -141,6 +141,17 @@ class SQLiteCatalog(Catalog):
         rows = [(DIALECT.spell(name), DIALECT.spell(table), sql) for _, name, table, sql in stored]
         return Listing(("name", "table", "definition"), rows)
 
+    def records(self, topic: str, table: TableName | None) -> Sequence[Mapping[str, Any]]:
+        if topic == "definitions":
+            stored = sorted(self._stored("table", "view", "index", "trigger"), key=itemgetter(0))
+            wanted = (row for row in stored if not table or row[1] == table.name)
+            return [dict(zip(("type", "name", "tbl_name", "sql"), row, strict=True)) for row in wanted]
+        assert table
+        pragma = {"columns": "table_xinfo", "foreign_keys": "foreign_key_list", "indexes": "index_list"}[topic]
+        rows = self.pragma(pragma, [table.name]).get(table.name, ())
+        records = (dict(zip(PRAGMA_COLUMNS[pragma], row, strict=True)) for row in rows)
+        return [each for each in records if each.get("hidden") != _HIDDEN_COLUMN]
+
     def relations(self, mentions: Collection[Mention]) -> Sequence[Relation]:
         names = {ascii_lower(mention.name) for mention in mentions}
         internal = {name for name in names if name.startswith(self.internal_prefixes)}
@@ -228,16 +239,15 @@ def _foreign_keys(table: str, rows: list[Any], spelling: Mapping[str, str], colu
     """SQLite keeps a key's target as it was typed: in any letter case, and perhaps without its columns."""
     keys = []
     # The keys are numbered from the last to the first.
-    for _, group in groupby(sorted(rows, key=lambda row: (-row[0], row[1])), lambda row: row[0]):
+    for number, group in groupby(sorted(rows, key=lambda row: (-row[0], row[1])), lambda row: row[0]):
         parts = list(group)
         _, _, typed_target, _, _, on_update, on_delete = parts[0]
         target = spelling.get(ascii_lower(typed_target), typed_target)
         named = tuple(_as_stored(part[4], columns.get(target, ())) for part in parts if part[4])
         own = tuple(part[3] for part in parts)
         target_columns = named or _primary_key(columns.get(target, ()))
-        keys.append(
-            ForeignKey(None, _named(table), own, _named(target), target_columns, on_delete.lower(), on_update.lower())
-        )
+        actions = on_delete.lower(), on_update.lower()
+        keys.append(ForeignKey(None, _named(table), own, _named(target), target_columns, *actions, number=number))
     return keys
 
 

@@ -62,6 +62,7 @@ DIALECT = Dialect(
         "PRAGMA": Form.PRAGMA,
     },
     explain_options=words("QUERY PLAN"),
+    plan_prefixes={None: "EXPLAIN QUERY PLAN "},
     pragmas=dict.fromkeys(_PRAGMAS_WITHOUT_ARGUMENT, False) | dict.fromkeys(_PRAGMAS_WITH_ARGUMENT, True),
     refused_phrases={"FOR UPDATE": "asks for row locks", "FOR SHARE": "asks for row locks"},
     refused_functions={

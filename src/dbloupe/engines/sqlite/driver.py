@@ -1,5 +1,6 @@
 """Python's `sqlite3`, as both the session and the writer of a file use it."""
 
+import re
 import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -7,22 +8,21 @@ from pathlib import Path
 from typing import Literal
 
 from dbloupe.engines.sqlite.errors import error_from_message
-from dbloupe.model.deadline import Deadline
 from dbloupe.model.errors import ErrorKind, LoupeError
 from dbloupe.model.statement import Statement
 from dbloupe.model.values import json_text
 
-# Long enough for another program's ordinary commit. SQLite cannot be interrupted while it waits.
-_LOCK_WAIT_SECONDS = 2.0
 _PRIMARY_CODE = 0xFF
 
 
-def open_file(file: Path, mode: Literal["ro", "rw"], deadline: Deadline) -> sqlite3.Connection:
+def open_file(file: Path, mode: Literal["ro", "rw"], lock_seconds: float) -> sqlite3.Connection:
     """In neither mode is a missing file created."""
+    # SQLite takes no host in a URI, so the server of a Windows share must stand in the path.
+    uri = re.sub(r"\Afile://(?!/)", "file:////", file.absolute().as_uri())
     return sqlite3.connect(
-        f"{file.absolute().as_uri()}?mode={mode}",
+        f"{uri}?mode={mode}",
         uri=True,
-        timeout=min(_LOCK_WAIT_SECONDS, deadline.seconds_left / 2),
+        timeout=lock_seconds,
         isolation_level=None,
         # A cached statement would keep the authorizer's old verdict, and a cached EXPLAIN its old plan.
         cached_statements=0,

@@ -10,19 +10,18 @@ from dbloupe.engines.sqlite.driver import errors_translated, open_file, values_o
 from dbloupe.engines.sqlite.file_catalog import FileCatalog
 from dbloupe.engines.sqlite.lock import lock_down
 from dbloupe.engines.sqlite.plans import explain
-from dbloupe.model.deadline import Deadline
 from dbloupe.model.errors import LoupeError
 from dbloupe.model.results import Cursor, Plan
 from dbloupe.model.statement import Statement
 
 
 class SQLiteSession(Session):
-    def __init__(self, file: Path, deadline: Deadline) -> None:
+    def __init__(self, file: Path, lock_seconds: float) -> None:
         self._file = file
         self._identity = file_identity(file)
         self.catalog = FileCatalog(self)
         with errors_translated(self._file):
-            self._database = open_file(file, "ro", deadline)
+            self._database = open_file(file, "ro", lock_seconds)
             # SQLite stores whatever bytes it is given as text. One bad value must not fail a whole query.
             self._database.text_factory = lambda data: data.decode("utf-8", "backslashreplace")
             lock_down(self._database, lambda: self.rules)

@@ -6,16 +6,15 @@ from dbloupe.engines.files import file_identity
 from dbloupe.engines.sqlite.driver import errors_translated, open_file, values_of
 from dbloupe.engines.sqlite.lock import authorize_rows, confine
 from dbloupe.engines.writer import TransactionWriter
-from dbloupe.model.deadline import Deadline
 from dbloupe.model.statement import Statement
 
 
 class SQLiteWriter(TransactionWriter):
-    def __init__(self, file: Path, deadline: Deadline) -> None:
+    def __init__(self, file: Path, lock_seconds: float) -> None:
         file_identity(file)
         self._file = file
         with errors_translated(file):
-            self._database = open_file(file, "rw", deadline)
+            self._database = open_file(file, "rw", lock_seconds)
             confine(self._database)
             # SQLite enforces a declared key only for a connection that asks it to.
             self._database.execute("PRAGMA foreign_keys = ON")

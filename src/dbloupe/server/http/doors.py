@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections.abc import Callable
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -16,12 +17,10 @@ from dbloupe.config.team import HttpOptions
 from dbloupe.config.url import is_loopback
 from dbloupe.model.caller import Identity
 from dbloupe.server.http.sign_in import SignedIn
-from dbloupe.tools.toolbox import Toolbox
-from dbloupe.tools.toolboxes import Toolboxes
 
 HEALTH = "/healthz"
 
-_TOOLBOX = "dbloupe.toolbox"
+_OFFER = "dbloupe.offer"
 _LOOPBACK = ("127.0.0.1", "localhost", "[::1]")
 _CALLERS_COUNTED = 100_000
 
@@ -56,8 +55,8 @@ class KnownNamesOnly:
 class Admission:
     """After sign-in: whether the caller has any access, and any calls left."""
 
-    def __init__(self, app: ASGIApp, toolboxes: Toolboxes, calls_per_minute: int) -> None:
-        self._app, self._toolboxes, self._per_minute = app, toolboxes, calls_per_minute
+    def __init__(self, app: ASGIApp, offer_to: Callable[[Identity], object], calls_per_minute: int | None) -> None:
+        self._app, self._offer_to, self._per_minute = app, offer_to, calls_per_minute
         # For each caller, the calls that were left and when. After a minute they are all back.
         self._allowances: TTLCache[object, tuple[float, float]] = TTLCache(_CALLERS_COUNTED, 60)
 
@@ -65,30 +64,29 @@ class Admission:
         token = getattr(scope.get("user"), "access_token", None)
         identity = token.identity if isinstance(token, SignedIn) else Identity()
         respond = self._app
-        if wait := self._seconds_to_wait(identity):
+        if self._per_minute and (wait := self._seconds_to_wait(identity, self._per_minute)):
             message = f"more than {self._per_minute} calls a minute (calls_per_minute)"
             respond = _refusal(429, "too_many_requests", message, {"Retry-After": str(math.ceil(wait))})
-        elif not (toolbox := self._toolboxes.of(identity)):
+        elif not (offer := self._offer_to(identity)):
             respond = _refusal(403, "access_denied", "the token has no role or tenant that gives access to a database")
         else:
-            scope[_TOOLBOX] = toolbox
+            scope[_OFFER] = offer
         await respond(scope, receive, send)
 
-    def _seconds_to_wait(self, identity: Identity) -> float:
-        now, key, per_second = time.monotonic(), (identity.tenant, identity.name), self._per_minute / 60
-        left, then = self._allowances.get(key, (self._per_minute, now))
-        left = min(self._per_minute, left + (now - then) * per_second)
+    def _seconds_to_wait(self, identity: Identity, per_minute: int) -> float:
+        now, key, per_second = time.monotonic(), (identity.tenant, identity.name), per_minute / 60
+        left, then = self._allowances.get(key, (per_minute, now))
+        left = min(per_minute, left + (now - then) * per_second)
         if left < 1:
             return (1 - left) / per_second
         self._allowances[key] = left - 1, now
         return 0
 
 
-def toolbox_of(context: ServerRequestContext[Any, Any]) -> Toolbox:
-    """The one that `Admission` chose for this request."""
+def admitted(context: ServerRequestContext[Any, Any]) -> Any:
+    """What `Admission` chose to offer for this request."""
     assert context.request is not None
-    toolbox: Toolbox = context.request.scope[_TOOLBOX]
-    return toolbox
+    return context.request.scope[_OFFER]
 
 
 def _refusal(status: int, error: str, description: str, headers: dict[str, str] | None = None) -> Response:

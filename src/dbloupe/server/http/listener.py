@@ -3,16 +3,14 @@
 import logging
 import signal
 import socket
-from urllib.parse import urlsplit
+from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager
 
 import uvicorn
 from sse_starlette.sse import AppStatus
+from starlette.types import ASGIApp
 
-from dbloupe.config.settings import Settings
-from dbloupe.config.url import is_loopback
-from dbloupe.gate.connections import Connections
 from dbloupe.model.errors import SettingsError
-from dbloupe.server.http.application import application
 
 # Within the 30 s that container platforms usually allow, with time left to cancel the queries.
 GRACE_SECONDS = 20
@@ -20,9 +18,13 @@ GRACE_SECONDS = 20
 log = logging.getLogger(__name__)
 
 
-async def serve_http(connections: Connections, host: str, port: int) -> None:
-    """Returns after SIGTERM or SIGINT, when each running call has ended or been cancelled."""
-    _check_exposure(connections.settings, host)
+async def serve_http(
+    application: Callable[[str], ASGIApp], databases: AbstractAsyncContextManager[object], host: str, port: int
+) -> None:
+    """Returns after SIGTERM or SIGINT, when each running call has ended or been cancelled.
+
+    `application` is given the server's own URL.
+    """
     # Otherwise every stream is cut at the signal, and with it every running call.
     AppStatus.disable_automatic_graceful_drain()  # type: ignore[no-untyped-call]
     # uvicorn raises the signal again when it has stopped, which would end the process before the queries.
@@ -31,7 +33,7 @@ async def serve_http(connections: Connections, host: str, port: int) -> None:
     with _listening(host, port) as listener:
         url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}/mcp"
         config = uvicorn.Config(
-            application(connections, host, url),
+            application(url),
             log_config=None,
             # A client may put a token in the query string.
             access_log=False,
@@ -42,19 +44,8 @@ async def serve_http(connections: Connections, host: str, port: int) -> None:
             timeout_graceful_shutdown=GRACE_SECONDS,
         )
         log.info("listening on %s", url)
-        async with connections:
+        async with databases:
             await uvicorn.Server(config).serve([listener])
-
-
-def _check_exposure(settings: Settings, host: str) -> None:
-    options = settings.options
-    if not options.auth and not is_loopback(host):
-        raise SettingsError(f"anyone who can reach {host} could read the databases. Add [auth] to the settings file")
-    if options.roles or any(each.options.tenant_schema for each in settings.connections):
-        if not (options.auth and options.auth.issuer):
-            raise SettingsError("roles and tenants come from a token's claims, so [auth] needs an issuer")
-    elif not options.auth and not is_loopback(urlsplit(options.http.public_url).hostname or host):
-        log.warning("there is a public_url and no [auth], so the proxy in front must do the signing in")
 
 
 def _listening(host: str, port: int) -> socket.socket:

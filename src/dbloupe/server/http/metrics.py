@@ -1,6 +1,7 @@
 """Figures for Prometheus. No label names a caller, a connection or a saved query, so anyone may read them."""
 
 import time
+from collections.abc import Callable, Collection
 from typing import Any
 
 import msgspec
@@ -10,20 +11,22 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from dbloupe.server.http.doors import toolbox_of
-
 _BUCKETS = (0.005, 0.025, 0.1, 0.5, 2.5, 10, 30, 120)
 
 
 class Metrics:
-    def __init__(self) -> None:
+    def __init__(
+        self, tools: Callable[[ServerRequestContext[Any, Any]], Collection[str]], prefix: str = "dbloupe"
+    ) -> None:
+        """Only the names that `tools` gives become labels."""
+        self._tools = tools
         self._registry = registry = CollectorRegistry()
         ProcessCollector(registry=registry)
-        self._requests = Counter("dbloupe_http_requests", "HTTP requests", ["status"], registry=registry)
-        self._calls = Counter("dbloupe_calls", "Tool calls that have ended", ["tool", "outcome"], registry=registry)
-        self._running = Gauge("dbloupe_calls_running", "Tool calls under way", registry=registry)
+        self._requests = Counter(f"{prefix}_http_requests", "HTTP requests", ["status"], registry=registry)
+        self._calls = Counter(f"{prefix}_calls", "Tool calls that have ended", ["tool", "outcome"], registry=registry)
+        self._running = Gauge(f"{prefix}_calls_running", "Tool calls under way", registry=registry)
         self._seconds = Histogram(
-            "dbloupe_call_seconds", "Time of a call", ["tool"], registry=registry, buckets=_BUCKETS
+            f"{prefix}_call_seconds", "Time of a call", ["tool"], registry=registry, buckets=_BUCKETS
         )
 
     async def page(self, request: Request) -> Response:
@@ -44,7 +47,7 @@ class Metrics:
         if ctx.method != "tools/call":
             return await call_next(ctx)
         name = str((ctx.params or {}).get("name"))
-        tool, outcome, started = name if name in toolbox_of(ctx).native else "other", "cancelled", time.monotonic()
+        tool, outcome, started = name if name in self._tools(ctx) else "other", "cancelled", time.monotonic()
         try:
             with self._running.track_inprogress():
                 result = await call_next(ctx)

@@ -7,16 +7,16 @@ from contextlib import suppress
 from typing import Any
 
 import jwt
+from mcp.server.auth.middleware.auth_context import AuthContextMiddleware
+from mcp.server.auth.middleware.bearer_auth import BearerAuthBackend, RequireAuthMiddleware
 from mcp.server.auth.provider import AccessToken, TokenVerifier
+from pydantic import AnyHttpUrl
+from starlette.middleware.authentication import AuthenticationMiddleware
+from starlette.types import ASGIApp
 
-from dbloupe.config.team import AuthOptions, secret_from
+from dbloupe.config.sign_in import SharedToken, SignIn, TokenRules
 from dbloupe.model.caller import Identity
 from dbloupe.server.http.keys import IssuerKeys
-
-_LEAST_TOKEN_BYTES, _LEAST_SECRET_BYTES = 16, 32
-_WITH_PUBLIC_KEYS = ("RS256", "ES256")
-# For a token that was made a moment ago on a clock that is ahead. The SDK holds to the expiry exactly.
-_CLOCKS_MAY_DIFFER_SECONDS = 5
 
 log = logging.getLogger(__name__)
 
@@ -25,13 +25,16 @@ class SignedIn(AccessToken):
     identity: Identity
 
 
-def verifier_for(options: AuthOptions) -> TokenVerifier:
-    return _TeamToken(options) if options.token_env else _Jwt(options)
+def signed_in_only(app: ASGIApp, sign_in: SignIn, metadata: AnyHttpUrl | None = None) -> ASGIApp:
+    """`metadata` is where a client that is turned away can learn how to sign in."""
+    verifier = _TeamToken(sign_in) if isinstance(sign_in, SharedToken) else _Jwt(sign_in)
+    required = AuthContextMiddleware(RequireAuthMiddleware(app, [], metadata))
+    return AuthenticationMiddleware(required, BearerAuthBackend(verifier))
 
 
 class _TeamToken(TokenVerifier):
-    def __init__(self, options: AuthOptions) -> None:
-        self._token = secret_from(options.token_env, "auth.token_env", _LEAST_TOKEN_BYTES).encode(errors="replace")
+    def __init__(self, token: SharedToken) -> None:
+        self._token = token.text.encode(errors="replace")
 
     async def verify_token(self, token: str) -> AccessToken | None:
         is_right = hmac.compare_digest(token.encode("latin-1"), self._token)
@@ -39,9 +42,8 @@ class _TeamToken(TokenVerifier):
 
 
 class _Jwt(TokenVerifier):
-    def __init__(self, options: AuthOptions) -> None:
-        self._options, self._keys = options, IssuerKeys(options.issuer)
-        self._secret = options.secret_env and secret_from(options.secret_env, "auth.secret_env", _LEAST_SECRET_BYTES)
+    def __init__(self, rules: TokenRules) -> None:
+        self._rules, self._keys = rules, IssuerKeys(rules)
 
     async def verify_token(self, token: str) -> AccessToken | None:
         try:
@@ -50,7 +52,7 @@ class _Jwt(TokenVerifier):
             # The kind alone, since a message may quote the token.
             log.info("a token was turned away: %s", type(error).__name__)
             return None
-        roles, tenant = _claim(claims, self._options.roles_claim), _claim(claims, self._options.tenant_claim)
+        roles, tenant = _claim(claims, self._rules.roles_claim), _claim(claims, self._rules.tenant_claim)
         roles = roles.split() if isinstance(roles, str) else roles if isinstance(roles, list) else ()
         identity = Identity(
             claims["sub"],
@@ -59,27 +61,33 @@ class _Jwt(TokenVerifier):
             is_individual=True,
         )
         name = f"{identity.tenant} {identity.name}"
-        return SignedIn(token="", client_id=name, scopes=[], expires_at=int(claims["exp"]), identity=identity)
+        # The SDK holds to this exactly.
+        expiry = int(float(claims["exp"]) + self._rules.late_seconds)
+        return SignedIn(token="", client_id=name, scopes=[], expires_at=expiry, identity=identity)
 
     async def _claims(self, token: str) -> dict[str, Any]:
         """The settings and the key decide the algorithm. What the token says of itself must only agree."""
-        if self._secret:
-            return self._decoded(token, self._secret, "HS256")
+        rules = self._rules
+        if rules.secret:
+            return self._decoded(token, rules.secret, [f"HS{bits}" for bits in rules.hash_bits])
         header = jwt.get_unverified_header(token)
-        for key in await self._keys.named(header.get("kid")) if header.get("alg") in _WITH_PUBLIC_KEYS else ():
-            if key.algorithm_name == header["alg"]:
+        allowed = [f"{family}{bits}" for family in ("RS", "ES") for bits in rules.hash_bits]
+        named = str(header.get("alg"))
+        for key in await self._keys.named(header.get("kid")) if named in allowed else ():
+            # An RSA key that names no algorithm is read as RS256.
+            if key.algorithm_name == named or (key.algorithm_name == "RS256" and named.startswith("RS")):
                 with suppress(jwt.InvalidSignatureError):
-                    return self._decoded(token, key, key.algorithm_name)
+                    return self._decoded(token, key.key, [named])
         raise jwt.InvalidSignatureError
 
-    def _decoded(self, token: str, key: jwt.PyJWK | str, algorithm: str) -> dict[str, Any]:
+    def _decoded(self, token: str, key: Any, algorithms: list[str]) -> dict[str, Any]:
         claims = jwt.decode(
             token,
             key,
-            algorithms=[algorithm],
-            issuer=self._options.issuer,
-            audience=self._options.audience,
-            leeway=_CLOCKS_MAY_DIFFER_SECONDS,
+            algorithms=algorithms,
+            issuer=self._rules.issuers,
+            audience=self._rules.audiences,
+            leeway=max(self._rules.early_seconds, self._rules.late_seconds),
             options={"require": ["iss", "aud", "exp", "sub"], "verify_iat": False},
         )
         if not claims["sub"] or not claims["sub"].isprintable():

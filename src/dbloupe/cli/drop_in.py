@@ -1,0 +1,66 @@
+"""`serve --compat`: serve as another server did, from that server's own flags and variables."""
+
+import argparse
+import asyncio
+import logging
+import sys
+from collections.abc import Sequence
+
+from dbloupe.cli.logs import log_as_json
+from dbloupe.cli.parser import Parser
+from dbloupe.compat import PROFILES, profile_class
+from dbloupe.compat.profile import Profile
+from dbloupe.config.redaction import redact
+from dbloupe.model.errors import SettingsError
+
+log = logging.getLogger(__name__)
+
+
+def parse(argv: Sequence[str]) -> argparse.Namespace:
+    chooser = Parser(prog="dbloupe serve", add_help=False, allow_abbrev=False)
+    chooser.add_argument("--compat", choices=PROFILES, required=True)
+    chosen, rest = chooser.parse_known_args(argv)
+    kind, parser = profile_class(chosen.compat), parser_for(chosen.compat)
+    if rest[: len(kind.command_words)] == list(kind.command_words):
+        rest = rest[len(kind.command_words) :]
+    return parser.parse_known_args(rest, chosen)[0] if kind.ignores_unknown_flags else parser.parse_args(rest, chosen)
+
+
+def parser_for(name: str) -> argparse.ArgumentParser:
+    kind = profile_class(name)
+    parser = Parser(
+        f"dbloupe serve --compat {name}", description=f"In place of {kind.server_name}.", allow_abbrev=False
+    )
+    kind.add_flags(parser)
+    return parser
+
+
+def run(options: argparse.Namespace) -> int:
+    kind = profile_class(options.compat)
+    try:
+        profile = kind(options)
+    except SettingsError as error:
+        lead_in, status = kind.failed_start
+        print(lead_in + redact(str(error)), file=sys.stderr)
+        return status
+    if profile.logs_json:
+        log_as_json()
+    logging.getLogger("dbloupe").setLevel(profile.log_level)
+    for notice in profile.notices:
+        # Whatever the level: each is about what the server may do.
+        log.log(max(logging.WARNING, profile.log_level), notice)
+    asyncio.run(_serve(profile))
+    return 0
+
+
+async def _serve(profile: Profile) -> None:
+    if web := profile.web:
+        from dbloupe.server.http.drop_in import application
+        from dbloupe.server.http.listener import serve_http
+
+        await serve_http(lambda url: application(profile, web), profile, web.host, web.port)
+    else:
+        from dbloupe.server.drop_in import drop_in_server
+        from dbloupe.server.stdio import serve_stdio
+
+        await serve_stdio(drop_in_server(profile), profile)

@@ -1,0 +1,1 @@
+"""In place of CamusDB's own MCP server."""

@@ -1,0 +1,119 @@
+"""What a visit finds, in the original's shapes and within its limits."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from msgspec.structs import replace
+
+from dbloupe.compat.profile import invalid
+from dbloupe.compat.shapes import keyed, plain_value, room_beside
+from dbloupe.explore.records import Hop, Record
+from dbloupe.gate.budget import leading
+from dbloupe.gate.visit import Visit
+from dbloupe.model.catalog import ForeignKey, Table, TableName
+from dbloupe.model.results import Rows
+from dbloupe.model.values import Value
+
+CELL_BYTES, MOST_COLUMNS = 4096, 128
+_MOST_NAMES, _MOST_LINKS = 200, 50
+_CUT_MARK = "…[truncated]"
+_NAME = re.compile(r"(?:[A-Za-z_][A-Za-z0-9_$]*\.)?[A-Za-z_][A-Za-z0-9_$]*")
+_SYSTEM_SCHEMAS = re.compile(r"pg_.*|information_schema|mysql|performance_schema|sys")
+_MOMENT = re.compile(r"\d{4}-\d\d-\d\dT[\d:.]+")
+_ROOM_OF_A_LINK = 400
+
+
+def table_of(rows: Rows, kind: str, room: int) -> dict[str, Any]:
+    if len(rows.columns) > MOST_COLUMNS:
+        raise invalid(f"the result has more than {MOST_COLUMNS} columns. Select fewer")
+    cells = [[_cell(value, own, kind) for value, own in zip(row, rows.types, strict=True)] for row in rows.rows]
+    has_cut_cells = any(_is_too_long(value) for row in rows.rows for value in row)
+    keys, kept, is_cut = keyed(replace(rows, rows=cells), room)
+    return {"columns": keys, "rows": kept, "row_count": len(kept), "truncated": is_cut or has_cut_cells}
+
+
+def inspected_database(visit: Visit, kind: str) -> dict[str, object]:
+    schemas = sorted(name for name in visit.schemas() if not _SYSTEM_SCHEMAS.fullmatch(name))
+    own = [each.name for each in visit.tables() if each.kind.endswith(("table", "partition"))]
+    tables, room = sorted(_shown(name, kind) for name in own), room_beside(visit.limits) // 3
+    kept = {"schemas": leading(schemas, room, _MOST_NAMES), "tables": leading(tables, room, _MOST_NAMES)}
+    return kept | {"truncated": kept != {"schemas": schemas, "tables": tables}}
+
+
+def inspected_table(visit: Visit, kind: str, text: str) -> dict[str, object]:
+    [detail] = visit.details([_table(visit, text)])
+    columns = [
+        {"name": each.name, "type": each.type, "nullable": each.nullable}
+        | ({"default": each.default} if each.default else {})
+        | ({"primary_key": True} if each.name in detail.primary_key else {})
+        for each in detail.columns
+    ]
+    keys = [
+        {"name": _key_name(key), "source_table": _shown(key.table, kind), "target_table": _shown(key.target, kind)}
+        | {
+            "columns": [
+                {"source": own, "target": other} for own, other in zip(key.columns, key.target_columns, strict=False)
+            ]
+        }
+        for key in detail.foreign_keys
+    ]
+    room = room_beside(visit.limits, text) // 2
+    kept = {"columns": leading(columns, room, MOST_COLUMNS), "foreign_keys": leading(keys, room, _MOST_NAMES)}
+    return {"table": text, **kept, "truncated": kept != {"columns": columns, "foreign_keys": keys}}
+
+
+def followed(visit: Visit, kind: str, text: str, key: Mapping[str, object], rows_per_link: int) -> dict[str, Any]:
+    record = Record(visit, _table(visit, text), key, plain_value)
+    row = record.row()
+    source = table_of(row, kind, room_beside(visit.limits, text))
+    if not source["rows"]:
+        raise invalid("the row is too large for a reply" if row.rows else f"no row of {text} has this key")
+    values = dict(zip(row.columns, row.rows[0], strict=True))
+    hops = [hop for hop in record.hops() if all(values.get(column, "") is not None for column in _own_columns(hop))]
+    reply = {"source_table": text, "source": source["rows"][0], "related": [], "truncated": source["truncated"]}
+    for hop in hops[:_MOST_LINKS]:
+        if (room := room_beside(visit.limits, reply) - _ROOM_OF_A_LINK) <= 0:
+            break
+        found = table_of(record.follow(hop, rows_per_link), kind, room)
+        other = _shown(hop.key.target if hop.outgoing else hop.key.table, kind)
+        link = {
+            "direction": "outgoing" if hop.outgoing else "incoming",
+            "constraint": _key_name(hop.key),
+            "table": other,
+        }
+        reply["related"].append(link | {"rows": found["rows"], "truncated": found["truncated"]})
+    return reply | {"truncated": reply["truncated"] or len(reply["related"]) < len(hops)}
+
+
+def _table(visit: Visit, text: str) -> Table:
+    if not _NAME.fullmatch(text.strip()):
+        raise invalid("table must be an unquoted name, as table or schema.table")
+    return visit.table(text.strip())
+
+
+def _own_columns(hop: Hop) -> Sequence[str]:
+    return hop.key.columns if hop.outgoing else hop.key.target_columns
+
+
+def _shown(name: TableName, kind: str) -> str:
+    return f"{name.schema}.{name.name}" if kind == "postgresql" or not name.bare else name.name
+
+
+def _key_name(key: ForeignKey) -> str:
+    return key.name or f"fk#{key.number}"
+
+
+def _is_too_long(value: Value) -> bool:
+    return isinstance(value, str) and len(value.encode()) > CELL_BYTES
+
+
+def _cell(value: Value, column_type: str, kind: str) -> Value:
+    if not isinstance(value, str):
+        return value
+    if _is_too_long(value):
+        return value.encode()[:CELL_BYTES].decode(errors="ignore") + _CUT_MARK
+    if kind in {"postgresql", "mysql"} and column_type in {"datetime", "timestamp"} and _MOMENT.fullmatch(value):
+        # RFC 3339 needs a zone, and the original's is UTC. MySQL's dates stay as that server writes them.
+        return value + "Z" if kind == "postgresql" else value.replace("T", " ")
+    return value

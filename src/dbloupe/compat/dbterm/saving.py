@@ -1,0 +1,77 @@
+"""From the arguments of save_connection_profile to an entry, and whether an assistant may save that one."""
+
+import uuid
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+
+from dbloupe.compat.dbterm.destinations import FIELDS, PORTS, file_of, url_of
+from dbloupe.compat.dbterm.store import Entry
+from dbloupe.config.url import Url, is_loopback
+from dbloupe.gate.folders import Folders, real_path
+from dbloupe.model.errors import SettingsError
+
+SECRETS = ("password", "auth_token")
+TEXT_FIELDS = (
+    "host",
+    "port",
+    "user",
+    "password",
+    "database",
+    "file_path",
+    "ssl_mode",
+    "account_id",
+    "database_id",
+    "auth_token",
+)
+# A stored secret is sent only where, and as safely as, it was sent before.
+_DESTINATION = ("type", "host", "port", "user", "ssl_mode", "account_id", "database_id")
+_LONGEST_TEXT = 4000
+
+
+def entry_from(given: Mapping[str, Any], old: Entry | None) -> Entry:
+    kind, name = given["type"].strip().lower(), given["name"].strip()
+    if not name or any(len(str(value)) > _LONGEST_TEXT for value in given.values()):
+        raise SettingsError(f"name is required, and no argument may have more than {_LONGEST_TEXT} characters")
+    defaults = {"port": PORTS.get(kind, ""), "ssl_mode": "require"}
+    own = {
+        field: (given.get(field, "") if field in SECRETS else given.get(field, "").strip()) or defaults.get(field, "")
+        for fields in FIELDS.get(kind, ())
+        for field in fields
+    }
+    if old and (
+        kept := {field: getattr(old, field) for field in SECRETS if own.get(field) == "" and getattr(old, field)}
+    ):
+        _check_same_destination(old, {"type": kind, **own}, *kept)
+        own |= kept
+    lasting = (old.id, old.last_used, old.active) if old else (str(uuid.uuid4()), "", False)
+    fields: dict[str, Any] = own | dict(zip(("id", "last_used", "active"), lasting, strict=True))
+    return Entry(name=name, type=kind, read_only=given.get("read_only", True), **fields)
+
+
+def _check_same_destination(old: Entry, new: Mapping[str, str], secret: str) -> None:
+    as_used = {"port": PORTS.get(old.type, ""), "ssl_mode": "disable" * (old.type == "postgresql")}
+    for field in (field for field in _DESTINATION if field in new):
+        before = getattr(old, field) or as_used.get(field, "")
+        if new[field] != before and not (field == "ssl_mode" and before == "disable"):
+            raise SettingsError(f"{field} has changed, so {secret} must be given again")
+
+
+class Reach:
+    """Where a saved entry may lead without asking the person: near the entries that there are, or where a flag says."""
+
+    def __init__(self, folders: Sequence[str], hosts: Collection[str]) -> None:
+        self._folders, self._hosts = folders, {host.lower() for host in hosts}
+        # So that a misspelt folder stops the start.
+        Folders(folders, ())
+
+    def covers(self, new: Entry, entries: Sequence[Entry]) -> bool:
+        known: list[Url] = []
+        for entry in entries:
+            with suppress(SettingsError):
+                known.append(url_of(entry))
+        if new.type == "sqlite":
+            near = [real_path("."), *(url.file.parent for url in known if url.scheme == "sqlite")]
+            return Folders(self._folders, near).hold(file_of(new))
+        hosts = self._hosts | {host.name.lower() for url in known for host in url.hosts}
+        return all(host.name.lower() in hosts or is_loopback(host.name) for host in url_of(new).hosts)

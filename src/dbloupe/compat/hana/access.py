@@ -1,0 +1,79 @@
+"""From [auth] to who may sign in, and from a caller's claims to what the gate grants them."""
+
+from enum import IntEnum
+
+from dbloupe.compat.hana.file import Auth, Tenants
+from dbloupe.config.access import AccessRules, SchemaFilter
+from dbloupe.config.redaction import keep_secret
+from dbloupe.config.sign_in import SharedToken, SignIn, TokenRules
+from dbloupe.config.team import LEAST_SECRET_BYTES, is_safe_source, secret_from
+from dbloupe.gate.grants import Grant, tenant_from
+from dbloupe.model.caller import Identity, Tenant
+from dbloupe.model.errors import SettingsError
+
+
+class Level(IntEnum):
+    NONE = 0
+    READ = 1
+    EXECUTE = 2
+    WRITE = 3
+    ADMIN = 4
+
+
+def sign_in_for(auth: Auth, token: str, *, is_http: bool) -> SignIn | None:
+    tenants, jwt = auth.tenant, auth.jwt
+    if (tenants.enabled or auth.rbac.enabled) and not (jwt and is_http):
+        raise SettingsError(
+            "tenants and roles come from a token's claims, so they need [auth.jwt] and --transport http"
+        )
+    if tenants.schema_mapping != "direct" and not getattr(tenants, tenants.schema_mapping):
+        raise SettingsError(f"auth.tenant.schema_mapping needs auth.tenant.{tenants.schema_mapping}")
+    if not jwt:
+        return SharedToken(keep_secret(token)) if token else None
+    if token:
+        raise SettingsError("both MCP_HTTP_BEARER_TOKEN and [auth.jwt] are set. Keep one")
+    if not (audiences := jwt.audience or tuple(filter(None, [jwt.client_id]))):
+        raise SettingsError("[auth.jwt] needs audience or client_id, or a token for any other service would pass")
+    if not jwt.hs_secret_env and not is_safe_source(jwt.jwks_uri or jwt.issuer):
+        raise SettingsError("auth.jwt.jwks_uri, or else the issuer, must be https://, or anyone could supply the keys")
+    return TokenRules(
+        (issuer := jwt.issuer.rstrip("/"), f"{issuer}/"),
+        audiences,
+        auth.rbac.roles_claim,
+        tenants.tenant_claim,
+        jwt.hs_secret_env and secret_from(jwt.hs_secret_env, "auth.jwt.hs_secret_env", LEAST_SECRET_BYTES),
+        jwt.jwks_uri,
+        hash_bits=(256, 384, 512),
+        early_seconds=jwt.clock_skew,
+        late_seconds=jwt.clock_skew,
+        key_refresh_seconds=jwt.jwks_refresh_interval,
+        key_seconds=jwt.jwks_cache_ttl,
+    )
+
+
+def level_of(identity: Identity, auth: Auth) -> Level:
+    """Without roles, everyone may do all that the server allows, but nobody is an admin."""
+    if not auth.rbac.enabled:
+        return Level.WRITE
+    held = (
+        level for level in Level if level and getattr(auth.rbac, f"{level.name.lower()}_role") in identity.roles - {""}
+    )
+    return max(held, default=Level.NONE)
+
+
+def grant_to(identity: Identity, auth: Auth, servers_filter: SchemaFilter | None) -> Grant | None:
+    level, tenant, schema_filter = level_of(identity, auth), None, servers_filter
+    if auth.tenant.enabled and level is not Level.ADMIN:
+        if not (tenant := _tenant(identity.tenant, auth.tenant)):
+            return None
+        schema_filter = SchemaFilter(frozenset([tenant.schema]), lists_the_allowed=True)
+    return Grant(level >= Level.WRITE, AccessRules(), tenant, schema_filter) if level else None
+
+
+def _tenant(claim: str | None, tenants: Tenants) -> Tenant | None:
+    if claim is None:
+        return Tenant(tenants.default_schema) if tenants.default_schema else None
+    if tenants.schema_mapping == "lookup" and claim in tenants.lookup:
+        return Tenant(tenants.lookup[claim])
+    affixed = {"prefix": f"{tenants.prefix}_{claim}", "suffix": f"{claim}_{tenants.suffix}"}
+    return tenant_from(claim, affixed.get(tenants.schema_mapping, claim).upper())
