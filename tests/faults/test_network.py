@@ -160,8 +160,7 @@ def test_a_read_gives_all_of_its_rows_or_says_what_was_lost(bench, shop, how):
 @each_fault
 def test_a_write_is_kept_whole_or_not_at_all_and_is_in_doubt_only_once_commit_is_sent(bench, shop, how):
     # The first connection only reads what the write needs to know, and reads meet every fault above.
-    if how == "cut":
-        bench.sweep(how, write)
+    bench.strike(Fault(how, after=4), write)
     bench.sweep(how, write, spared=1)
     bench.strike(Fault(how, 0, b"COMMIT", spared=1), write)
     bench.strike(Fault(how, 1, b"COMMIT", spared=1), write)

@@ -83,11 +83,12 @@ def nested(depth):
 
 
 def test_a_message_of_100_megabytes_is_refused(refusal_of):
-    assert refusal_of(query(f"SELECT '{'x' * 100 * MEGABYTE}'")) in {INVALID_REQUEST, TOO_LARGE}
+    message = query("SELECT '#'").replace(b"#", b"x" * (100 * MEGABYTE))
+    assert refusal_of(message) in {INVALID_REQUEST, TOO_LARGE}
 
 
 def test_a_million_parameters_are_refused(refusal_of):
-    params = "{" + ",".join(f'"p{number}":0' for number in range(1_000_000)) + "}"
+    params = '{"p' + '":0,"p'.join(map(str, range(1_000_000))) + '":0}'
     assert refusal_of(query(params=params)) in {INVALID_REQUEST, TOO_LARGE}
 
 
