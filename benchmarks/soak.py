@@ -1,0 +1,166 @@
+"""Mixed calls with cancellations on PostgreSQL. Fails unless memory, threads, handles and sessions stay flat."""
+
+import argparse
+import asyncio
+import json
+import random
+import sys
+import tempfile
+import time
+from collections import Counter
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+import psutil
+
+from tests.support.assistant import over_stdio
+from tests.support.postgres import PostgresServer
+from tests.support.settings import config
+
+SCHEMA = """
+CREATE TABLE items AS SELECT n AS id, md5(n::text) AS name FROM generate_series(1, 5000) n;
+ALTER TABLE items ADD PRIMARY KEY (id);
+CREATE TABLE kept (n int);
+CREATE TABLE never (n int)
+"""
+POOL_SIZE, SAMPLES = 4, 10
+# Caches and the allocator fill up over the first samples.
+WARM_SAMPLES = 2
+SECONDS_TO_SETTLE = 3
+SLEEP = "SELECT {n} AS n FROM pg_sleep(600)"
+
+
+class Kind(NamedTuple):
+    share: float
+    tool: str
+    # {n} differs in each call, so that nothing which is kept for each text can stay unseen.
+    sql: str | None
+    # An error's kind, "ok" or "cancelled".
+    outcome: str
+    connection: str = "shop"
+
+
+MIX = (
+    Kind(64, "query", "SELECT name, {n} AS n_{n} FROM items WHERE id = 1 + {n} % 5000", "ok"),
+    Kind(3, "query", "SELECT *, {n} FROM items", "ok"),
+    Kind(2, "explain", "SELECT * FROM items WHERE id = {n}", "ok"),
+    Kind(1, "list_objects", None, "ok"),
+    Kind(0.5, "export_query", "SELECT *, {n} FROM items LIMIT 100", "ok"),
+    Kind(8, "query", "SELECT {n} / 0", "query_failed"),
+    Kind(2, "query", "SELECT nme_{n} FROM items", "unknown_column"),
+    Kind(15, "query", "DELETE FROM items WHERE id = {n}", "refused"),
+    Kind(1.5, "execute", "INSERT INTO kept VALUES ({n})", "ok"),
+    Kind(0.5, "query", SLEEP, "timeout", "hasty"),
+    Kind(2, "query", SLEEP, "cancelled"),
+    Kind(0.25, "execute", f"INSERT INTO never {SLEEP}", "cancelled"),
+    Kind(0.25, "export_query", SLEEP, "cancelled"),
+)
+
+
+class Sample(NamedTuple):
+    megabytes: float
+    threads: int
+    handles: int
+    sessions: int
+    # Statements that were cancelled or timed out, and yet go on.
+    orphans: int
+
+
+# The hasty connection may or may not have a worker at rest, with its session, socket and selector.
+SLACK = Sample(megabytes=3, threads=1, handles=2, sessions=1, orphans=0)
+
+
+class Soak:
+    def __init__(self, client):
+        self._client, self._chance = client, random.Random(1)
+        # The hasty connection takes one call at a time, so that none of them ends as busy.
+        self._hasty = asyncio.Lock()
+        self.outcomes, self.surprises, self.writes = Counter(), Counter(), 0
+
+    async def run(self, numbers):
+        pending = iter(numbers)
+        await asyncio.gather(*(self._keep_calling(pending) for _ in range(POOL_SIZE + 1)))
+        # Every sample is taken with a full pool, so that they can be compared.
+        nap = {"sql": "SELECT pg_sleep(1)"}
+        await asyncio.sleep(SECONDS_TO_SETTLE)
+        await asyncio.gather(*(self._client.call_tool("query", nap) for _ in range(POOL_SIZE)))
+
+    async def _keep_calling(self, numbers):
+        for number in numbers:
+            [kind] = self._chance.choices(MIX, [each.share for each in MIX])
+            outcome = await self._call(kind, number)
+            self.outcomes[outcome] += 1
+            self.writes += (kind.tool, outcome) == ("execute", "ok")
+            # A timeout that passes before the session stands is a failure to connect.
+            if outcome != kind.outcome and (kind.outcome, outcome) != ("timeout", "connection"):
+                self.surprises[f"{kind.tool} {kind.sql}: {outcome}"] += 1
+
+    async def _call(self, kind, number):
+        arguments = {"connection": kind.connection} | ({"sql": kind.sql.format(n=number)} if kind.sql else {})
+        arguments |= {"file": f"{number}.csv"} if kind.tool == "export_query" else {}
+        if kind.connection == "hasty":
+            async with self._hasty:
+                return await self._outcome(kind.tool, arguments)
+        # Cancelling at any moment meets calls that are queued, connecting and running.
+        with suppress(TimeoutError):
+            async with asyncio.timeout(self._chance.uniform(0, 0.1) if kind.outcome == "cancelled" else None):
+                return await self._outcome(kind.tool, arguments)
+        return "cancelled"
+
+    async def _outcome(self, tool, arguments):
+        result = await self._client.call_tool(tool, arguments)
+        return json.loads(result.content[0].text)["error"] if result.is_error else "ok"
+
+
+def sample(server, database):
+    [(sessions,)] = database.run("SELECT count(*) FROM pg_stat_activity WHERE application_name = 'dbloupe'")
+    megabytes, orphans = round(server.memory_info().rss / 1e6, 1), database.running("pg_sleep(600)")
+    return Sample(megabytes, server.num_threads(), server.num_fds(), sessions, orphans)
+
+
+def growth(samples):
+    first, *later = samples[WARM_SAMPLES - 1 :]
+    for name, start, slack, peak in zip(Sample._fields, first, SLACK, map(max, zip(*later, strict=True)), strict=True):
+        if peak > start + slack:
+            yield f"{name} grew from {start} to {peak}"
+    if any(each.orphans for each in samples):
+        yield "statements went on after their calls had ended"
+
+
+def damage(soak, database, folder):
+    yield from (f"{count} times: {surprise}" for surprise, count in soak.surprises.items())
+    if (rows := database.run("SELECT count(*), (SELECT count(*) FROM never) FROM kept")) != [(soak.writes, 0)]:
+        yield f"{soak.writes} writes were reported, but the committed and cancelled ones left {rows}"
+    if drafts := list(folder.glob("exports/.*")):
+        yield f"{len(drafts)} drafts of exports were left behind"
+    with (folder / "audit.jsonl").open() as lines:
+        if unfinished := sum(json.loads(line)["status"] == "started" for line in lines):
+            yield f"{unfinished} audit records were never completed"
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--calls", type=int, default=100_000)
+    step, started, samples = parser.parse_args().calls // SAMPLES, time.monotonic(), []
+    with PostgresServer() as postgres, tempfile.TemporaryDirectory() as scratch:
+        database, folder = postgres.new_database(SCHEMA), Path(scratch)
+        shop = {"url": database.url, "write": True, "pool_size": POOL_SIZE}
+        hasty = {"url": database.url, "timeout": 0.2, "pool_size": 1}
+        flag = config(folder, {"audit": "audit.jsonl", "export_dir": "exports"}, shop=shop, hasty=hasty)
+        with over_stdio(flag) as assistant:
+            [server] = [child for child in psutil.Process().children() if flag in child.cmdline()]
+            soak = Soak(assistant.client)
+            print("| Calls | Seconds | Memory, MB | Threads | File handles | Sessions | Orphans |\n" + "|---" * 7 + "|")
+            for done in range(step, step * SAMPLES + 1, step):
+                assistant.portal.call(soak.run, range(done - step, done))
+                samples.append(sample(server, database))
+                cells = f"{done:,}", round(time.monotonic() - started), *samples[-1]
+                print("|", " | ".join(map(str, cells)), "|", flush=True)
+            complaints = [*growth(samples), *damage(soak, database, folder)]
+    print(", ".join(f"{count:,} {outcome}" for outcome, count in soak.outcomes.most_common()))
+    return "\n".join(complaints) or None
+
+
+if __name__ == "__main__":
+    sys.exit(main())
