@@ -345,7 +345,13 @@ def test_a_stored_secret_never_follows_a_changed_destination(start, store, make_
     assistant.call("save_connection_profile", **entry | {"password": "", "name": "Renamed"})
     saved = store.read_text()
     assert json.loads(saved)[0]["password"] == entry["password"]
-    for change in {"host": "localhost"}, {"port": str(free_port())}, {"user": "other"}, {"type": "postgresql"}:
+    for change in (
+        {"host": "localhost"},
+        {"port": str(free_port())},
+        {"user": "other"},
+        {"database": "other"},
+        {"type": "postgresql"},
+    ):
         assert "password must be given again" in assistant.complaint(
             "save_connection_profile", **entry | {"password": ""} | change
         )
@@ -367,3 +373,29 @@ def test_a_saved_profile_leads_only_where_the_owner_allows(start, store, local, 
     assert (store.read_text(), absent.exists()) == (saved, False)
     wider = start([local], "--allow-dir", tmp_path, allow_profile_writes=True)
     assert wider.call("save_connection_profile", name="n", type="sqlite", file_path=str(outside))["created"]
+
+
+def test_saving_does_not_widen_the_scope(start, local, tmp_path):
+    run_script(beside := tmp_path / "data" / "other.db", SCHEMA)
+    server = {"type": "postgresql", "host": "localhost", "port": str(free_port()), "user": "u", "database": "hr"}
+    others = [
+        local | {"id": "b", "file_path": str(beside), "active": False},
+        server,
+        {"type": "sqlite", "file_path": "file://[x/%00"},
+    ]
+    assistant = start([local, *others], allow_profile_writes=True)
+    for fields in {"type": "sqlite", "file_path": f"file://{beside}"}, server | {"host": "127.0.0.1", "user": "v"}:
+        assert "not in this server's scope" in assistant.complaint(
+            "save_connection_profile", id="local", name="n", **fields
+        )
+    assert "NUL" in assistant.complaint("save_connection_profile", name="n", **others[2])
+    assert assistant.call("save_connection_profile", name="n", type="sqlite", file_path=local["file_path"])["created"]
+
+
+def test_a_wide_neighbour_is_cut_and_fails_nothing(start, local):
+    columns = ", ".join(f"c{number}" for number in range(130))
+    run_script(
+        local["file_path"], f"CREATE TABLE wide (team REFERENCES teams, {columns}); INSERT INTO wide (team) VALUES (2)"
+    )
+    link = start([local]).call("follow_record", table="teams", key={"id": 2})["related"][-1]
+    assert (link["table"], len(link["rows"][0]), link["truncated"]) == ("wide", 128, True)

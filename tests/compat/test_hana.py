@@ -223,3 +223,10 @@ def test_what_stops_the_start(start, flags, variables, told):
 
 def test_a_tool_that_is_not_offered_names_its_equivalent(start):
     assert "list_objects" in rpc_error(start(HANA_ALLOW_DML="false"), "list_procedures")[1]
+
+
+def test_the_original_drivers_switches_need_no_value(start, fake):
+    start(HANA_URL=fake.url.replace("hana:", "hdbsqls:") + "?use_mozillas_root_certificates&no_compression").call(
+        "ping"
+    )
+    assert (fake.logins[-1]["encrypt"], fake.logins[-1]["compress"]) == (True, "false")

@@ -198,8 +198,10 @@ def test_how_a_claim_becomes_a_schema(listen, issuer, mapping, org, schema):
         assert names(tenant) == [f"of {schema}"]
 
 
-def test_no_claim_leads_to_a_system_schema(listen, issuer):
-    assert listen(signed_by(issuer) + TENANTS).request(token=issuer.token(org="sys")).status_code == 403
+def test_no_claim_leads_to_a_closed_schema_or_to_the_default_one(listen, issuer):
+    blacklist = "--schema-filter-mode=deny", "--schema-filter-schemas=hr"
+    server = listen(f'{signed_by(issuer)}{TENANTS}default_schema = "SALES"', *blacklist)
+    assert {server.request(token=issuer.token(org=org)).status_code for org in ("sys", "hr", ["t_acme"])} == {403}
 
 
 @pytest.mark.parametrize(

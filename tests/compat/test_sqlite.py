@@ -5,6 +5,7 @@ from contextlib import closing
 import pytest
 
 from dbloupe.model.errors import SettingsError
+from tests.support.assistant import profile_from
 from tests.support.sqlite import run_script
 from tests.support.threads import worker_threads
 
@@ -194,3 +195,9 @@ def test_resources(assistant, file):
 def test_sse_is_not_offered_and_the_equivalent_is_named(drop_in):
     with pytest.raises(SettingsError, match=r"sse .* --http"):
         drop_in("sqlite", "--transport", "sse")
+
+
+def test_an_ignored_flag_is_told_of_and_rules_are_never_ignored(drop_in):
+    assert profile_from("sqlite", "--db-pth=x", "y").notices == ["these arguments are ignored: --db-pth, a value"]
+    with pytest.raises(SettingsError, match="without --compat"):
+        drop_in("sqlite", "--config", "rules.toml")

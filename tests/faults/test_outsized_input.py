@@ -96,6 +96,16 @@ def test_too_many_parameters_are_refused_where_the_message_is_small_enough(refus
     assert refusal_of(query(params=json.dumps({f"p{number}": 0 for number in range(40_000)}))) == "invalid_argument"
 
 
+@pytest.mark.parametrize("value", ["0", "{}"])
+def test_a_million_values_in_one_parameter_are_refused(refusal_of, value):
+    params = '{"a":[' + ",".join([value] * 1_000_000) + "]}"
+    assert refusal_of(query("SELECT 1 = ANY(:a)", params)) in {INVALID_REQUEST, TOO_LARGE}
+
+
+def test_nesting_that_can_be_parsed_but_not_bound_is_refused(refusal_of):
+    assert refusal_of(query("SELECT :a", json.dumps(nested(800)))) == "invalid_argument"
+
+
 @pytest.mark.parametrize("opening", ["(", "[", "f(", "(SELECT ", "(WITH a AS ("])
 def test_deeply_nested_sql_is_refused(refusal_of, opening):
     assert refusal_of(query("SELECT " + opening * 5000)) == "invalid_argument"

@@ -2,6 +2,8 @@
 
 import pytest
 
+from dbloupe.engines.camusdb.dialect import DIALECT as CAMUSDB
+from dbloupe.guard.read import check_read
 from tests.support.settings import refusal
 
 
@@ -24,8 +26,14 @@ def test_a_cycle_clause_may_hold_brackets(serve, postgres):
         pytest.param("\nx = {" + "a." * 400_000 + "a = 1}", "line 2: a dotted name is nested", id="inline key"),
         pytest.param('"" = 1' + " " * 900_000, "unknown key ''", id="empty key"),
         pytest.param('" " = 1' + " " * 900_000, "unknown key ' '", id="blank key"),
+        pytest.param(f"[roles.r]\nconnections = []\nhide_columns = ['a{' ' * 900_000}b']", "table.column", id="rule"),
     ],
 )
 def test_a_repetitive_settings_file_is_refused(tmp_path, text, words):
     (file := tmp_path / "dbloupe.toml").write_text(text)
     assert words in refusal("--config", file)
+
+
+def test_any_number_of_dollar_quotes_can_be_read():
+    sql = "SELECT " + ("$$" + "x" * 50 + "$$, ") * 50_000 + "1"
+    assert check_read(sql, {}, CAMUSDB).statement.pieces == (sql,)

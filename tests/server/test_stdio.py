@@ -2,12 +2,16 @@
 
 import json
 import signal
+import socket
+import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
 
+from tests.support.assistant import DBLOUPE
 from tests.support.programs import PATIENCE_SECONDS, eventually
-from tests.support.wire import raw_client
+from tests.support.wire import RawClient, raw_client
 
 ENDLESS = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) SELECT count(*) FROM n"
 
@@ -81,3 +85,44 @@ def test_the_demo_leaves_nothing_behind_even_in_the_middle_of_a_query(tmp_path):
         assert list(tmp_path.iterdir())
     assert client.process.returncode == 0
     assert not list(tmp_path.iterdir())
+
+
+def test_the_sdks_models_are_built_when_first_used_and_still_check_their_input():
+    script = """
+from dbloupe.cli.quick_start import quick_imports
+with quick_imports():
+    from mcp import types
+import gc, pydantic, pytest
+assert gc.isenabled() and not types.CreateMessageRequest.__pydantic_complete__
+pytest.raises(pydantic.ValidationError, types.client_request_adapter.validate_python, {"method": 1})
+assert pydantic.TypeAdapter(int).pydantic_complete and pydantic.create_model("Later").__pydantic_complete__
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "")
+
+
+def test_streams_that_the_event_loop_cannot_watch_are_relayed():
+    """One socket for both directions takes the way that files, terminals and Windows take."""
+    ours, theirs = socket.socketpair()
+    with (
+        ours,
+        subprocess.Popen([*DBLOUPE, "serve", "--demo", "--max-bytes=999999"], stdin=theirs, stdout=theirs) as server,
+    ):
+        theirs.close()
+        ours.settimeout(PATIENCE_SECONDS)
+        client = RawClient(SimpleNamespace(stdin=ours.makefile("wb"), stdout=ours.makefile("rb")))
+        client.shake_hands()
+        client.start_query(ENDLESS.replace("count(*)", "hex(zeroblob(400))"))
+        assert len(json.loads(client.receive()["result"]["content"][0]["text"])["rows"]) == 1000
+        ours.shutdown(socket.SHUT_WR)
+        assert server.wait(PATIENCE_SECONDS) == 0
+
+
+def test_a_client_that_stops_reading_cannot_hold_up_the_exit_and_one_that_hangs_up_ends_the_server():
+    for leave in lambda process: process.terminate(), lambda process: process.stdout.close():
+        with raw_client("--demo", "--max-bytes=999999") as client:
+            client.shake_hands()
+            client.start_query(ENDLESS.replace("count(*)", "hex(zeroblob(400))"))
+            assert client.process.stdout.read(1) == b"{"
+            leave(client.process)
+            assert client.process.wait(PATIENCE_SECONDS) == 0

@@ -2,11 +2,13 @@
 
 import argparse
 import asyncio
+import os
 import sys
 from collections.abc import Mapping
 
 from dbloupe.cli.databases import add_database_flags, chosen_settings
 from dbloupe.gate.connections import Connections
+from dbloupe.model.errors import SettingsError
 from dbloupe.tools.reply import Reply
 from dbloupe.tools.toolboxes import local_toolbox
 
@@ -27,6 +29,8 @@ def run(options: argparse.Namespace) -> int:
         name, equals, value = item.partition("=")
         if equals and name.isidentifier():
             arguments[name] = value
+        elif " " in item and "://" not in item and not os.path.exists(item):  # noqa: PTH110 (never raises)
+            raise SettingsError('a tool\'s argument needs its name, as in sql="SELECT 1"')
         else:
             sources.append(item)
     with chosen_settings(options, sources) as settings:

@@ -111,6 +111,8 @@ def _settings_file(given: Sequence[str], problems: Problems) -> SettingsFile:
 
 def _from_command_line(argument: str, limits: Limits) -> ConnectionSettings:
     settings = connection_from_argument(argument, limits)
+    if not settings.url.scheme and settings.url.file.suffix.lower() == ".toml":
+        raise SettingsError("a .toml file holds settings, and is no database. Give it after --config")
     if settings.url.holds_secret:
         log.warning(
             "the URL of %s holds a secret, and other users can read a command line. "

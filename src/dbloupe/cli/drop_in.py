@@ -8,6 +8,7 @@ from collections.abc import Sequence
 
 from dbloupe.cli.logs import log_as_json
 from dbloupe.cli.parser import Parser
+from dbloupe.cli.quick_start import quick_imports
 from dbloupe.compat import PROFILES, profile_class
 from dbloupe.compat.profile import Profile
 from dbloupe.config.redaction import redact
@@ -23,7 +24,12 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
     kind, parser = profile_class(chosen.compat), parser_for(chosen.compat)
     if rest[: len(kind.command_words)] == list(kind.command_words):
         rest = rest[len(kind.command_words) :]
-    return parser.parse_known_args(rest, chosen)[0] if kind.ignores_unknown_flags else parser.parse_args(rest, chosen)
+    if not kind.ignores_unknown_flags:
+        return parser.parse_args(rest, chosen)
+    options, unknown = parser.parse_known_args(rest, chosen)
+    # A stray value may be a secret.
+    options.ignored = [word.partition("=")[0] if word.startswith("--") else "a value" for word in unknown]
+    return options
 
 
 def parser_for(name: str) -> argparse.ArgumentParser:
@@ -60,7 +66,8 @@ async def _serve(profile: Profile) -> None:
 
         await serve_http(lambda url: application(profile, web), profile, web.host, web.port)
     else:
-        from dbloupe.server.drop_in import drop_in_server
-        from dbloupe.server.stdio import serve_stdio
+        with quick_imports():
+            from dbloupe.server.drop_in import drop_in_server
+            from dbloupe.server.stdio import serve_stdio
 
         await serve_stdio(drop_in_server(profile), profile)

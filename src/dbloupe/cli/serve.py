@@ -2,14 +2,19 @@
 
 import argparse
 import asyncio
+import logging
+import os
 
 from dbloupe.cli.databases import add_database_flags, chosen_settings
 from dbloupe.cli.logs import log_as_json
+from dbloupe.cli.quick_start import quick_imports
 from dbloupe.gate.connections import Connections
 from dbloupe.model.errors import SettingsError
 from dbloupe.tools.toolboxes import local_toolbox
 
 _HOST, _PORT = "127.0.0.1", 8000
+
+log = logging.getLogger(__name__)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -31,6 +36,9 @@ def run(options: argparse.Namespace) -> int:
     # The SDK is imported last: it takes a second to load, which --help and a bad URL should not wait for.
     with chosen_settings(options, options.databases) as settings:
         connections = Connections(settings)
+        for url in (each.url for each in settings.connections):
+            if not url.scheme and not os.path.exists(url.file):  # noqa: PTH110 (never raises)
+                log.warning("%s does not exist yet, and is never created", url.file)
         if options.http:
             from dbloupe.server.http.application import application, check_exposure
             from dbloupe.server.http.listener import serve_http
@@ -40,8 +48,9 @@ def run(options: argparse.Namespace) -> int:
             asyncio.run(serve_http(lambda url: application(connections, host, url), connections, host, port))
         else:
             toolbox = local_toolbox(connections)
-            from dbloupe.server.app import local_server
-            from dbloupe.server.stdio import serve_stdio
+            with quick_imports():
+                from dbloupe.server.app import local_server
+                from dbloupe.server.stdio import serve_stdio
 
             asyncio.run(serve_stdio(local_server(toolbox), connections))
     return 0

@@ -2,6 +2,7 @@
 
 import argparse
 import re
+import shlex
 import sys
 from pathlib import Path
 
@@ -35,6 +36,8 @@ def run(options: argparse.Namespace) -> int:
     if launch.needed_variables:
         where = "the environment that it starts in" if client.passes_variables else 'an "env" that you add to the entry'
         _tell(f"The server needs {' and '.join(launch.needed_variables)}, which {client.title} takes from {where}.")
+    databases = launch.command[launch.command.index("serve") + 1 :]
+    _tell(f"Nothing was connected to. To check it: {shlex.join(['dbloupe', 'doctor', *databases])}")
     return 0
 
 

@@ -10,7 +10,7 @@ from dbloupe.model.catalog import TableName
 from dbloupe.model.errors import SettingsError
 
 # A part may stand in quotes, as a reply spells it.
-_PART = r'\s*(?:"(?:[^"]|"")+"|`[^`]+`|[^."`\s][^."`]*?)\s*'
+_PART = r'\s*(?:"(?:[^"]|"")+"|`[^`]+`|[^."`\s][^."`]*+)\s*'
 
 
 @dataclass(frozen=True, slots=True)

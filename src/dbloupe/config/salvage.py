@@ -1,16 +1,14 @@
 """Going on past a bad setting, so that `dbloupe doctor` can tell of all of them. A server never does."""
 
-import tomllib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from dbloupe.config.keys import BadKeyError
 from dbloupe.config.limits import Limits
 from dbloupe.config.settings import ConnectionSettings, ServerOptions
-from dbloupe.config.settings_file import SettingsFile, _line_of, _read_document
-from dbloupe.config.text_file import read_text
+from dbloupe.config.settings_file import SettingsFile, read_document
+from dbloupe.config.toml_file import naming_the_line, parse_toml
 from dbloupe.model.errors import SettingsError
 
 # Where complaints are gathered. With None, the first one is raised.
@@ -32,16 +30,13 @@ def sound_parts_of(file: Path, problems: Problems) -> SettingsFile:
     """The limits and connections that are right by themselves, in a file that is wrong as a whole."""
     folder, limits = file.absolute().parent, Limits()
     try:
-        document = tomllib.loads(text := read_text(file))
-    except (SettingsError, ValueError, RecursionError):
+        document, text = parse_toml(file)
+    except SettingsError:
         return SettingsFile(ServerOptions(), limits, {}, folder)
 
     def read(part: Mapping[str, Any]) -> SettingsFile:
-        try:
-            return _read_document(part, folder)
-        except BadKeyError as error:
-            line = _line_of(error.path, text)
-            raise SettingsError(f"{file}, line {line}: {error}" if line else f"{file}: {error}") from None
+        with naming_the_line(file, text):
+            return read_document(part, folder)
 
     shared: dict[str, Any] = {}
     with noting(problems):

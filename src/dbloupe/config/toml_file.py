@@ -2,8 +2,8 @@
 
 import re
 import tomllib
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from functools import reduce
 from operator import getitem
 from pathlib import Path
@@ -25,24 +25,40 @@ _SLIPS = {
 # tomllib's time and memory grow with the square of a key's parts. No setting has more than six.
 _ENDLESS_KEY = re.compile(r"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+){32}""")
 _LONGEST_KEY_CHARS = 200
+_OUTSIZED = "holds a value that is too long or nested too deeply"
 _SYNTAX_ERROR = re.compile(r"(?P<cause>.*) \(at (?:line (?P<line>\d+), column \d+|end of document)\)", re.DOTALL)
 
 
 def read_toml(file: Path, read: Callable[[Mapping[str, Any]], T]) -> T:
     """`read` is given the document, and raises `BadKeyError` for what is wrong in it."""
+    document, text = parse_toml(file)
+    with naming_the_line(file, text):
+        return read(document)
+
+
+def parse_toml(file: Path) -> tuple[dict[str, Any], str]:
+    """The document, and its text."""
     text = read_text(file)
     if endless := _ENDLESS_KEY.search(text):
         number = text.count("\n", 0, endless.start()) + 1
         raise SettingsError(f"{file}, line {number}: a dotted name is nested too deeply")
     try:
-        return read(tomllib.loads(text))
+        return tomllib.loads(text), text
     except tomllib.TOMLDecodeError as error:
         raise SettingsError(f"{file}, {_syntax_error(error, text)}") from None
+    except (RecursionError, ValueError):
+        raise SettingsError(f"{file} {_OUTSIZED}") from None
+
+
+@contextmanager
+def naming_the_line(file: Path, text: str) -> Iterator[None]:
+    try:
+        yield
     except BadKeyError as error:
         line = _line_of(error.path, text)
         raise SettingsError(f"{file}, line {line}: {error}" if line else f"{file}: {error}") from None
     except (RecursionError, ValueError):
-        raise SettingsError(f"{file} holds a value that is too long or nested too deeply") from None
+        raise SettingsError(f"{file} {_OUTSIZED}") from None
 
 
 def _syntax_error(error: tomllib.TOMLDecodeError, text: str) -> str:

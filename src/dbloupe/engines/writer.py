@@ -19,6 +19,10 @@ class Writer(ABC):
         """As `Session.confine`, once, before all else."""
         raise NotImplementedError("takes_tenants is declared, but no tenant is taken")
 
+    def enter(self, schema: str) -> None:
+        """As `Session.enter`, once, before all else."""
+        raise NotImplementedError("this engine writes only where its URL says")
+
     @abstractmethod
     def apply(self, change: Change, stake: Stake) -> int:
         """The rows affected, even where they are too many to keep."""

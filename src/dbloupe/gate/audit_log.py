@@ -3,7 +3,6 @@
 import logging
 import os
 import stat
-import sys
 from contextlib import suppress
 from io import FileIO
 from pathlib import Path
@@ -12,6 +11,7 @@ from typing import Literal
 import msgspec
 
 from dbloupe.gate.audit import Record
+from dbloupe.gate.stderr import write_line
 from dbloupe.model.errors import ErrorKind, LoupeError, SettingsError
 
 # Enough for the fields that are filled in when a call ends.
@@ -55,7 +55,7 @@ class AuditLog:
     def _append(self, line: bytes, *, durably: bool = False) -> int | None:
         """Where the line begins, if the destination is a plain file."""
         if not self._file:
-            print(line.decode(), end="", file=sys.stderr, flush=True)
+            write_line(line)
             return None
         with self._opened("ab") as file:
             written = file.write(line)

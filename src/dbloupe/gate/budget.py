@@ -4,7 +4,9 @@ from bisect import bisect_left
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
-from typing import TypeVar
+from typing import Any, TypeVar
+
+from msgspec import json
 
 from dbloupe.config.limits import Limits
 from dbloupe.model.results import Cursor, Rows
@@ -30,22 +32,26 @@ def take_rows(
     width = min(len(cursor.columns), limits.max_columns)
     # One character more than will be shown is what tells a cut value from a whole one.
     enough = limits.max_cell_chars + 1
+    converted = [column for column in range(width) if column not in cursor.plain_columns]
     rows: list[list[Value]] = []
     types_seen: set[tuple[type, ...]] = set()
     spent, more_rows, has_long_cells = 0, False, False
-    for fetched in cursor.rows:
-        if len(rows) == limits.max_rows or spent > limits.max_bytes:
+    # This loop is most of what a long result costs, so it looks nothing up twice.
+    max_rows, max_bytes, max_chars, encode = limits.max_rows, limits.max_bytes, limits.max_cell_chars, json.encode
+    for count, fetched in enumerate(cursor.rows):
+        if count == max_rows or spent > max_bytes:
             more_rows = True
             break
+        row: list[Any] = [*fetched[:width]]
         if cursor.types is None:
-            types_seen.add(tuple(map(type, fetched[:width])))
-        rows.append(row := [form(value, enough) for value in fetched[:width]])
-        size = json_size(row)
-        if size > limits.max_cell_chars:
-            has_long_cells = True
-            size = json_size([shorten(value, limits.max_cell_chars) for value in row])
+            types_seen.add(tuple(map(type, row)))
+        for column in converted:
+            row[column] = form(row[column], enough)
+        if (size := len(encode(row))) > max_chars:
+            has_long_cells, row = True, [value[:enough] if isinstance(value, str) else value for value in row]
+            size = json_size([shorten(value, max_chars) for value in row])
+        rows.append(row)
         spent += size + 1
-
     types = _name_types(types_seen, width) if cursor.types is None else cursor.types
     cell_chars = limits.max_cell_chars if has_long_cells else None
     return _Draft(cursor, types, rows, more_rows, limits, next_step, len(rows), width, cell_chars).fitted()
@@ -121,7 +127,9 @@ class _Draft:
         return json_size(self._render()) <= self.limits.max_bytes
 
     def _render(self) -> Rows:
-        rows = whole_rows = [row[: self.width] for row in self.fetched[: self.row_count]]
+        rows = whole_rows = self.fetched[: self.row_count]
+        if rows and self.width < len(rows[0]):
+            rows = whole_rows = [row[: self.width] for row in rows]
         cut_columns = []
         if self.cell_chars:
             rows = [[shorten(value, self.cell_chars) for value in row] for row in whole_rows]

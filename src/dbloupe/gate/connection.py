@@ -71,7 +71,7 @@ class Connection:
         self.dialect = engine.dialect
         self.capabilities = engine.capabilities
         self.accounts = engine.accounts
-        self._pool = Pool(self._connector, self.limits, engine.capabilities.idle_seconds)
+        self._pool = Pool(self._connector, self.limits, engine.capabilities.idle_seconds, settings.queue_seconds)
         self._results = ResultCache(self.limits.cache_seconds, self.limits.max_cache_bytes, size_of_rows)
         self._settings, self._identity = settings, Identity()
         self.rules_to_match = _rules_for_this_alone(settings, roles)

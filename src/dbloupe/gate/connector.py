@@ -7,7 +7,7 @@ from dbloupe.engines import Engine, Host, Login, Session, Transport, Writer
 from dbloupe.gate.passwords import Passwords, T
 from dbloupe.gate.tunnel import Tunnel
 from dbloupe.model.deadline import Deadline
-from dbloupe.model.errors import ErrorKind, LoginRefusedError, LoupeError
+from dbloupe.model.errors import ErrorKind, LoginRefusedError, LoupeError, install_advice
 
 
 class MissingDriverError(LoupeError):
@@ -69,5 +69,5 @@ class Connector:
             raise MissingDriverError(
                 ErrorKind.CONNECTION,
                 f"the driver for {self._engine.name} is not installed (no module {error.name})",
-                f'In a clone of dbloupe, run: pip install ".[{self._engine.extra}]"',
+                install_advice(self._engine.extra),
             ) from None

@@ -13,6 +13,12 @@ class Slots:
         # In the order of their turns.
         self._waiting: dict[Identity, deque[asyncio.Future[None]]] = {}
 
+    def take_at_once(self, caller: Identity) -> bool:
+        is_free = not self._waiting and self._held.total() < self._size and self._may_take(caller)
+        if is_free:
+            self._held[caller] += 1
+        return is_free
+
     async def take(self, caller: Identity) -> None:
         granted = asyncio.get_running_loop().create_future()
         self._waiting.setdefault(caller, deque()).append(granted)

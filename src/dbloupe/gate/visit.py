@@ -76,8 +76,10 @@ class Visit:
         form: ValueForm = exact,
     ) -> Rows:
         """`max_rows` can only lower the connection's limit."""
-        max_rows = min(max_rows or self.limits.max_rows, self.limits.max_rows)
-        limits = replace(self.limits, max_rows=max_rows, max_bytes=self.limits.max_bytes - spare_bytes)
+        limits = self.limits
+        if max_rows or spare_bytes:
+            max_rows = min(max_rows or limits.max_rows, limits.max_rows)
+            limits = replace(limits, max_rows=max_rows, max_bytes=limits.max_bytes - spare_bytes)
         # The row or character after the last is what tells a whole result from a cut one.
         enough = limits.max_rows + 1, limits.max_cell_chars + 1
         with self._read(sql, params).rows(lambda session, statement: session.preview(statement, *enough)) as cursor:

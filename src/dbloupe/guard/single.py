@@ -6,7 +6,7 @@ from collections.abc import Collection
 from dbloupe.engines import Dialect
 from dbloupe.guard.lexer import Token, tokenize
 from dbloupe.guard.placeholders import with_placeholders
-from dbloupe.guard.refusal import refusal
+from dbloupe.guard.refusal import WHOLE_TEXT, refusal
 from dbloupe.guard.tokens import Tokens
 from dbloupe.model.errors import ErrorKind, LoupeError
 
@@ -17,7 +17,7 @@ _UNSENDABLE = re.compile(r"[\0\ud800-\udfff]")
 def single_statement(sql: str, params: Collection[str], dialect: Dialect) -> tuple[Tokens, int, int]:
     """The one statement's tokens and span. Semicolons around it stay behind, since some engines reject them."""
     if _UNSENDABLE.search(sql):
-        raise refusal("the SQL", "holds a NUL character or broken Unicode", "Pass such a value in params.")
+        raise refusal(WHOLE_TEXT, "holds a NUL character or broken Unicode", "Pass such a value in params.")
     # Text copied out of a file may bring the file's byte-order mark.
     opening = int(sql.startswith("\ufeff"))
     tokens = with_placeholders(tokenize(sql, dialect.lexicon, opening), params)
@@ -26,7 +26,7 @@ def single_statement(sql: str, params: Collection[str], dialect: Dialect) -> tup
         raise LoupeError(ErrorKind.INVALID_ARGUMENT, "sql holds no statement")
     first, last = content[0], content[-1]
     if len(content) != last - first + 1:
-        raise refusal("the SQL", "holds more than one statement", "Send one statement in each call.")
+        raise refusal(WHOLE_TEXT, "holds more than one statement", "Send one statement in each call.")
     _check_last_token(sql, tokens[last], dialect)
     start = tokens[first - 1].end if first else opening
     end = tokens[last + 1].start if last + 1 < len(tokens) else len(sql)

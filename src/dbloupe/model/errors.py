@@ -4,6 +4,11 @@ from collections.abc import Iterable
 from difflib import get_close_matches
 from enum import StrEnum
 
+_GIVING_A_PASSWORD = (
+    "Check the user name and password. The owner gives one by `dbloupe connections add --ask-password`, "
+    "by password_env in a settings file, or in the driver's own file, such as ~/.pgpass."
+)
+
 
 class ErrorKind(StrEnum):
     REFUSED = "refused"
@@ -44,7 +49,7 @@ class StaleConnectionError(LoupeError):
 class LoginRefusedError(LoupeError):
     """The database answered, and turned down the user name, password or token."""
 
-    def __init__(self, message: str, suggestion: str = "Check the user name and password.") -> None:
+    def __init__(self, message: str, suggestion: str = _GIVING_A_PASSWORD) -> None:
         super().__init__(ErrorKind.CONNECTION, message, suggestion)
 
 
@@ -57,3 +62,10 @@ def did_you_mean(wrong: str, known: Iterable[str]) -> str | None:
     spellings = {name.casefold(): name for name in known}
     nearest = get_close_matches(wrong[:200].casefold(), spellings, n=1)
     return f"Did you mean {spellings[nearest[0]]}?" if nearest else None
+
+
+def install_advice(extra: str) -> str:
+    return (
+        f'In a clone of dbloupe, run uv tool install ".[{extra}]", or pip install ".[{extra}]" if you used pip. '
+        "Name every extra that you use, with commas between."
+    )

@@ -1,6 +1,6 @@
 """Rows as an engine yields them, rows as a reply carries them, and plans."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 
@@ -19,6 +19,8 @@ class Cursor:
     rows: Iterable[Sequence[object]]
     # Caveats about the values. An engine may add to them while it yields rows.
     notes: list[str] = field(default_factory=list)
+    # The places of columns that hold only text, booleans, nulls and 32-bit integers, which need no converting.
+    plain_columns: Collection[int] = ()
 
 
 class Rows(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):

@@ -38,10 +38,10 @@ def exact(value: object, enough: int | None = None) -> Value:
 
     With `enough`, only that many characters or items are converted, so a huge cell is never copied whole.
     """
-    if value is None or isinstance(value, bool):
-        return value
     if isinstance(value, str):
         return value[:enough]
+    if value is None or isinstance(value, bool):
+        return value
     if isinstance(value, int):
         return value if abs(value) <= _LARGEST_EXACT_INTEGER else str(value)
     if isinstance(value, float):

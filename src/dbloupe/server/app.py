@@ -78,6 +78,8 @@ def build_server(
         on_get_prompt=on_get_prompt,
         on_completion=on_completion,
     )
+    # By default it makes a span of each message, for a tracer that dbloupe never sets up.
+    server.middleware.clear()
     if security:
         server.middleware.append(RequestStateBoundary(security, default_audience="dbloupe"))
     return server

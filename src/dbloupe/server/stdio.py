@@ -9,7 +9,8 @@ import anyio
 from mcp.server import Server
 from mcp.server.stdio import stdio_server
 
-from dbloupe.server.wire import Wire
+from dbloupe.server.pipes import own_pipes
+from dbloupe.server.wire import MAX_MESSAGE_BYTES, Wire
 
 _STOP_SIGNALS = ("SIGINT", "SIGTERM", "SIGHUP")
 
@@ -17,13 +18,12 @@ _STOP_SIGNALS = ("SIGINT", "SIGTERM", "SIGHUP")
 async def serve_stdio(server: Server[Any], databases: AbstractAsyncContextManager[object]) -> None:
     """Returns when the client has left or a signal has come, and every query has been stopped."""
     loop = asyncio.get_running_loop()
-    with Wire(loop) as wire:
-        async with databases:
-            with anyio.CancelScope() as serving:
-                for name in _STOP_SIGNALS:
-                    if number := getattr(signal, name, None):
-                        signal.signal(number, lambda *_: loop.call_soon_threadsafe(serving.cancel))
-                await _run(server, wire)
+    async with own_pipes(MAX_MESSAGE_BYTES) as pipes, databases:
+        with anyio.CancelScope() as serving:
+            for name in _STOP_SIGNALS:
+                if number := getattr(signal, name, None):
+                    signal.signal(number, lambda *_: loop.call_soon_threadsafe(serving.cancel))
+            await _run(server, Wire(*pipes))
 
 
 async def _run(server: Server[Any], streams: Any) -> None:

@@ -13,6 +13,8 @@ JsonType = Literal["string", "integer", "number", "boolean", "array", "object"]
 
 # No engine binds more values than this, and no reply could describe as many tables.
 MAX_ITEMS = 32_000
+# Far beyond real data, and well within Python's stack when an engine writes a value out.
+_DEEPEST = 100
 
 _PYTHON_TYPES: Mapping[JsonType, Any] = {
     "string": str,
@@ -53,6 +55,7 @@ class Argument:
             raise _invalid(f"{self.name} must be a JSON {kind}") from None
         if isinstance(value, list | dict) and len(value) > MAX_ITEMS:
             raise _invalid(f"{self.name} holds more than {MAX_ITEMS} items")
+        _check_depth(self.name, value)
         if self.minimum is not None and value < self.minimum:
             raise _invalid(f"{self.name} must be at least {self.minimum}")
         if self.required and value == [] and not self.may_be_empty:
@@ -111,6 +114,16 @@ def read_arguments(declared: Sequence[Argument], given: Mapping[str, object]) ->
         if argument.required and argument.name not in values:
             raise _invalid(f"{argument.name} is required")
     return values
+
+
+def _check_depth(name: str, value: object) -> None:
+    level = [value]
+    for _ in range(_DEEPEST):
+        groups = [each.values() if isinstance(each, dict) else each for each in level if isinstance(each, list | dict)]
+        if not groups:
+            return
+        level = [each for group in groups for each in group]
+    raise _invalid(f"{name} nests more than {_DEEPEST} levels deep")
 
 
 def _invalid(message: str, suggestion: str | None = None) -> LoupeError:

@@ -1,6 +1,5 @@
 """The original's audit line. It holds no SQL text, parameter or literal."""
 
-import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,6 +10,7 @@ import msgspec
 from dbloupe.compat.cubrid.errors import class_of
 from dbloupe.compat.cubrid.settings import Database
 from dbloupe.config.redaction import redact
+from dbloupe.gate.stderr import write_line
 from dbloupe.guard.summary import summarize
 from dbloupe.model.errors import LoupeError
 
@@ -41,4 +41,4 @@ def audited(database: Database, tool: str, sql: str) -> Iterator[dict[str, Any]]
                 "duration_ms": int((time.monotonic() - started) * 1000),
                 "error_type": error_type,
             }
-            print(msgspec.json.encode(record, order="sorted").decode(), file=sys.stderr, flush=True)
+            write_line(msgspec.json.encode(record, order="sorted") + b"\n")

@@ -1,14 +1,15 @@
 """The original's audit line. It holds no SQL and no credentials."""
 
-import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import count
 
+import msgspec
+
+from dbloupe.gate.stderr import write_line
 from dbloupe.model.errors import ErrorKind, LoupeError
-from dbloupe.model.values import json_text
 
 _NUMBERS = count(1)
 
@@ -39,4 +40,4 @@ def audited(tool: str, subject: str) -> Iterator[Line]:
         ending = {"duration_ms": int((time.monotonic() - started) * 1000)} | (
             {"detail": line.detail} if line.detail else {}
         )
-        print(json_text(record | ending), file=sys.stderr, flush=True)
+        write_line(msgspec.json.encode(record | ending) + b"\n")

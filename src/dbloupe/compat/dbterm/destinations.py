@@ -1,8 +1,9 @@
 """Where an entry of the store leads."""
 
+import re
 from dataclasses import replace
 from pathlib import Path
-from urllib.parse import parse_qsl, quote, urlsplit
+from urllib.parse import parse_qsl, quote
 from urllib.request import url2pathname
 
 from dbloupe.compat.dbterm.store import Entry
@@ -33,7 +34,7 @@ def url_of(entry: Entry) -> Url:
     if any("\0" in getattr(entry, field) for fields in FIELDS[entry.type] for field in fields):
         raise SettingsError("a field holds a NUL character")
     if entry.type == "sqlite":
-        file = file_of(entry)
+        file = _file_of(entry)
         return Url("sqlite", path=str(file), folder=Path(file.anchor))
     if entry.type == "turso":
         return _turso(entry)
@@ -46,11 +47,13 @@ def url_of(entry: Entry) -> Url:
     return replace(url, path=url.path or "postgres", options={"sslmode": entry.ssl_mode or "disable"})
 
 
-def file_of(entry: Entry) -> Path:
+def _file_of(entry: Entry) -> Path:
     path, query = entry.file_path.strip(), ""
     if path.lower().startswith("file:"):
-        parts = urlsplit(path)
-        path, query = url2pathname(parts.path), parts.query
+        address, _, query = path[len("file:") :].partition("#")[0].partition("?")
+        path = url2pathname(re.sub(r"\A//(localhost)?(?=/)", "", address))
+    if "\0" in path:
+        raise SettingsError("file_path holds a NUL character")
     if path in {"", ":memory:"} or ("mode", "memory") in parse_qsl(query):
         raise SettingsError("a database in memory cannot be read from outside its program")
     return real_path(path)

@@ -164,9 +164,9 @@ class Dbterm(Profile):
             old = self._entry(given["id"], line) if given.get("id", "").strip() else None
             entry = entry_from(given, old)
             line.connection_id = entry.id
-            url_of(entry)
-            if not self._reach.covers(entry, self._store.entries()):
-                raise invalid("it leads where no saved profile does. The owner can pass --allow-host or --allow-dir")
+            stored = self._store.entries()
+            in_scope = self._scoped(stored)
+            self._reach.check(entry, in_scope, [each for each in stored if each not in in_scope])
             async with self._open(entry) as connection:
                 await connection.visit(lambda visit: visit.server_info())
             self._store.save(entry)
@@ -177,14 +177,17 @@ class Dbterm(Profile):
 
     def _in_scope(self) -> list[Entry]:
         with _as_a_tools_error():
-            entries, scope = self._store.entries(), self._scope.lower()
-        if scope == "all":
+            found, scope = self._scoped(self._store.entries()), self._scope.lower()
+        if not found and scope != "all":
+            raise invalid(
+                "no saved connection is active" if scope == "active" else "no saved connection has the scope's id"
+            )
+        return found
+
+    def _scoped(self, entries: list[Entry]) -> list[Entry]:
+        if (scope := self._scope.lower()) == "all":
             return entries
-        if found := [each for each in entries if (each.active if scope == "active" else each.id == self._scope)]:
-            return found[:1]
-        raise invalid(
-            "no saved connection is active" if scope == "active" else "no saved connection has the scope's id"
-        )
+        return [each for each in entries if (each.active if scope == "active" else each.id == self._scope)][:1]
 
     def _entry(self, connection_id: str, line: Line | None = None) -> Entry:
         wanted, entries = connection_id.strip(), self._in_scope()

@@ -19,7 +19,7 @@ CELL_BYTES, MOST_COLUMNS = 4096, 128
 _MOST_NAMES, _MOST_LINKS = 200, 50
 _CUT_MARK = "…[truncated]"
 _NAME = re.compile(r"(?:[A-Za-z_][A-Za-z0-9_$]*\.)?[A-Za-z_][A-Za-z0-9_$]*")
-_SYSTEM_SCHEMAS = re.compile(r"pg_.*|information_schema|mysql|performance_schema|sys")
+_SYSTEM_SCHEMAS = {"postgresql": "pg_.*|information_schema", "mysql": "information_schema|mysql|performance_schema|sys"}
 _MOMENT = re.compile(r"\d{4}-\d\d-\d\dT[\d:.]+")
 _ROOM_OF_A_LINK = 400
 
@@ -34,7 +34,7 @@ def table_of(rows: Rows, kind: str, room: int) -> dict[str, Any]:
 
 
 def inspected_database(visit: Visit, kind: str) -> dict[str, object]:
-    schemas = sorted(name for name in visit.schemas() if not _SYSTEM_SCHEMAS.fullmatch(name))
+    schemas = sorted(name for name in visit.schemas() if not re.fullmatch(_SYSTEM_SCHEMAS.get(kind, ""), name))
     own = [each.name for each in visit.tables() if each.kind.endswith(("table", "partition"))]
     tables, room = sorted(_shown(name, kind) for name in own), room_beside(visit.limits) // 3
     kept = {"schemas": leading(schemas, room, _MOST_NAMES), "tables": leading(tables, room, _MOST_NAMES)}
@@ -66,7 +66,7 @@ def inspected_table(visit: Visit, kind: str, text: str) -> dict[str, object]:
 def followed(visit: Visit, kind: str, text: str, key: Mapping[str, object], rows_per_link: int) -> dict[str, Any]:
     record = Record(visit, _table(visit, text), key, plain_value)
     row = record.row()
-    source = table_of(row, kind, room_beside(visit.limits, text))
+    source = table_of(_narrowed(row), kind, room_beside(visit.limits, text))
     if not source["rows"]:
         raise invalid("the row is too large for a reply" if row.rows else f"no row of {text} has this key")
     values = dict(zip(row.columns, row.rows[0], strict=True))
@@ -75,7 +75,7 @@ def followed(visit: Visit, kind: str, text: str, key: Mapping[str, object], rows
     for hop in hops[:_MOST_LINKS]:
         if (room := room_beside(visit.limits, reply) - _ROOM_OF_A_LINK) <= 0:
             break
-        found = table_of(record.follow(hop, rows_per_link), kind, room)
+        found = table_of(_narrowed(record.follow(hop, rows_per_link)), kind, room)
         other = _shown(hop.key.target if hop.outgoing else hop.key.table, kind)
         link = {
             "direction": "outgoing" if hop.outgoing else "incoming",
@@ -84,6 +84,13 @@ def followed(visit: Visit, kind: str, text: str, key: Mapping[str, object], rows
         }
         reply["related"].append(link | {"rows": found["rows"], "truncated": found["truncated"]})
     return reply | {"truncated": reply["truncated"] or len(reply["related"]) < len(hops)}
+
+
+def _narrowed(rows: Rows) -> Rows:
+    """For a table's own columns, of which the caller cannot select fewer."""
+    first = {"columns": rows.columns[:MOST_COLUMNS], "types": rows.types[:MOST_COLUMNS]}
+    is_cut = rows.truncated or len(rows.columns) > MOST_COLUMNS
+    return replace(rows, **first, rows=[row[:MOST_COLUMNS] for row in rows.rows], truncated=is_cut)
 
 
 def _table(visit: Visit, text: str) -> Table:

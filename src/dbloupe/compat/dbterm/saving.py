@@ -1,11 +1,11 @@
 """From the arguments of save_connection_profile to an entry, and whether an assistant may save that one."""
 
 import uuid
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
-from dbloupe.compat.dbterm.destinations import FIELDS, PORTS, file_of, url_of
+from dbloupe.compat.dbterm.destinations import FIELDS, PORTS, url_of
 from dbloupe.compat.dbterm.store import Entry
 from dbloupe.config.url import Url, is_loopback
 from dbloupe.gate.folders import Folders, real_path
@@ -25,7 +25,7 @@ TEXT_FIELDS = (
     "auth_token",
 )
 # A stored secret is sent only where, and as safely as, it was sent before.
-_DESTINATION = ("type", "host", "port", "user", "ssl_mode", "account_id", "database_id")
+_DESTINATION = ("type", "host", "port", "user", "database", "ssl_mode", "account_id", "database_id")
 _LONGEST_TEXT = 4000
 
 
@@ -58,20 +58,35 @@ def _check_same_destination(old: Entry, new: Mapping[str, str], secret: str) -> 
 
 
 class Reach:
-    """Where a saved entry may lead without asking the person: near the entries that there are, or where a flag says."""
+    """Where a saved entry may lead: near the entries in scope, or where a flag says."""
 
     def __init__(self, folders: Sequence[str], hosts: Collection[str]) -> None:
         self._folders, self._hosts = folders, {host.lower() for host in hosts}
         # So that a misspelt folder stops the start.
         Folders(folders, ())
 
-    def covers(self, new: Entry, entries: Sequence[Entry]) -> bool:
-        known: list[Url] = []
-        for entry in entries:
-            with suppress(SettingsError):
-                known.append(url_of(entry))
+    def check(self, new: Entry, in_scope: Sequence[Entry], others: Sequence[Entry]) -> None:
+        url, known = url_of(new), list(_urls(in_scope))
+        if _place(url) in set(map(_place, _urls(others))) - set(map(_place, known)):
+            raise SettingsError("it leads to the database of a profile that is not in this server's scope")
         if new.type == "sqlite":
-            near = [real_path("."), *(url.file.parent for url in known if url.scheme == "sqlite")]
-            return Folders(self._folders, near).hold(file_of(new))
-        hosts = self._hosts | {host.name.lower() for url in known for host in url.hosts}
-        return all(host.name.lower() in hosts or is_loopback(host.name) for host in url_of(new).hosts)
+            near = [real_path("."), *(each.file.parent for each in known if each.scheme == "sqlite")]
+            is_near = Folders(self._folders, near).hold(url.file)
+        else:
+            hosts = self._hosts | {host.name.lower() for each in known for host in each.hosts}
+            is_near = all(host.name.lower() in hosts or is_loopback(host.name) for host in url.hosts)
+        if not is_near:
+            raise SettingsError(
+                "it leads where no profile in scope does. The owner can pass --allow-host or --allow-dir"
+            )
+
+
+def _urls(entries: Sequence[Entry]) -> Iterator[Url]:
+    for entry in entries:
+        with suppress(SettingsError):
+            yield url_of(entry)
+
+
+def _place(url: Url) -> Hashable:
+    hosts = tuple(("" if is_loopback(host.name) else host.name.lower(), host.port) for host in url.hosts)
+    return url.scheme, hosts, url.path.lower()

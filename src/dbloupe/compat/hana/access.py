@@ -66,6 +66,9 @@ def grant_to(identity: Identity, auth: Auth, servers_filter: SchemaFilter | None
     if auth.tenant.enabled and level is not Level.ADMIN:
         if not (tenant := _tenant(identity.tenant, auth.tenant)):
             return None
+        # A whitelist need not name the tenants' schemas, but what a blacklist names is closed to all.
+        if servers_filter and not servers_filter.lists_the_allowed and not servers_filter.allows(tenant.schema):
+            return None
         schema_filter = SchemaFilter(frozenset([tenant.schema]), lists_the_allowed=True)
     return Grant(level >= Level.WRITE, AccessRules(), tenant, schema_filter) if level else None
 

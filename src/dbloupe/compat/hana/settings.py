@@ -58,6 +58,10 @@ SETTINGS = {
 }
 _LISTS_THE_ALLOWED = {"none": None, "all": None, "whitelist": True, "allow": True, "blacklist": False, "deny": False}
 _LOG_LEVELS = {"trace": logging.DEBUG, "debug": logging.DEBUG, "warn": logging.WARNING, "error": logging.ERROR}
+# The original's driver writes these with no value.
+_BARE_SWITCH = re.compile(
+    r"(?<=[?&])(?:use_mozillas_root_certificates|insecure_omit_server_certificate_check|no_compression)(?=&|\Z)"
+)
 _COUNT = partial(whole_number, least=0)
 
 
@@ -124,7 +128,7 @@ class HanaSettings:
     def _connection(self) -> ConnectionSettings:
         if not (text := self._text("url")):
             raise SettingsError(f"no URL was given. Use --url, HANA_URL, or --config with a file such as {file.NAME}")
-        url = parse_url(text)
+        url = parse_url(_BARE_SWITCH.sub(r"\g<0>=true", text))
         if url.scheme not in {"hdbsql", "hdbsqls", "hana"}:
             raise SettingsError("the URL reads hdbsql://user:password@host:39017, or hdbsqls:// for TLS")
         if url.password and self._flags.url:

@@ -72,6 +72,9 @@ class SQLite(Profile):
     def __init__(self, flags: argparse.Namespace) -> None:
         if flags.transport == "sse":
             raise SettingsError("the sse transport is not offered. For HTTP, with sign-in: dbloupe serve FILE --http")
+        if "--config" in flags.ignored:
+            raise SettingsError("a profile would ignore --config, and its rules with it. Use serve without --compat")
+        self.notices = [f"these arguments are ignored: {', '.join(flags.ignored)}"] * bool(flags.ignored)
         self._default: str | None = flags.db_path or os.environ.get("SQLITE_DB_PATH")
         self._folders = Folders(flags.allow_dir, [real_path(self._default).parent if self._default else real_path(".")])
         self._limits, self._files = profile_limits(connect_timeout=20), OnDemand()

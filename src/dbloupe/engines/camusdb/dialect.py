@@ -45,7 +45,10 @@ DIALECT = Dialect(
             ),
             r"--[^\n\r]*+\r[\r \t]*+[^\n]": "holds a lone carriage return, which may or may not end the comment",
             # Older servers have no dollar quotes, and what they make of the text between is not documented.
-            rf"{DOLLAR_TAG}(?=.*(?i:nextval|setval))": "stands before the name of a function that moves a sequence",
+            # It is tried at the start alone, or the rest of the text would be searched again for each of them.
+            rf"(?:\A|(?<=\A\ufeff))(?>.*?{DOLLAR_TAG})(?=.*(?i:nextval|setval))": (
+                "has a dollar quote before the name of a function that moves a sequence"
+            ),
             # No read can hold one, and a lexer that skipped it would join what the guard sees as apart.
             rf"(?!{DOLLAR_TAG})\$|\\|[^ -~\t\n\r\f\v]": "is no part of CamusDB's SQL outside 'strings' and `names`",
         },

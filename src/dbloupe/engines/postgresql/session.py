@@ -62,7 +62,9 @@ class PostgreSQLSession(Session):
                 self._learn_types(Statement.of(values.TYPES_BY_ID, unknown))
                 first, rest = self._start(statement)
             columns = [(first.fname(column) or b"").decode() for column in range(first.nfields)]
-            yield Cursor(columns, self._types.prepare(_types_of(first)), self._rows(first, rest))
+            types = _types_of(first)
+            plain = {column for column, oid in enumerate(types) if oid in values.PLAIN_TYPES}
+            yield Cursor(columns, self._types.prepare(types), self._rows(first, rest), plain_columns=plain)
         finally:
             self._pipeline.finish()
 
@@ -123,12 +125,20 @@ class PostgreSQLSession(Session):
             return cost_of(next(iter(cursor.rows))[0])
 
     def _rows(self, first: PGresult, rest: Iterator[PGresult]) -> Iterator[Sequence[object]]:
-        loader = Transformer(self._connection)
-        loader.set_loader_types(_types_of(first), Format.TEXT)
-        for result in chain([first], rest):
+        loader, types = Transformer(self._connection), _types_of(first)
+        # A loader that is written in Python costs several times what it does to mend the text afterwards.
+        times = [column for column, oid in enumerate(types) if oid in values.TIME_TYPES]
+        loader.set_loader_types([values.TEXT_TYPE if oid in values.TIME_TYPES else oid for oid in types], Format.TEXT)
+
+        def load(result: PGresult) -> list[Any]:
             loader.set_pgresult(result, set_loaders=False)
-            for row in range(result.ntuples):
-                yield loader.load_row(row, tuple)
+            rows: list[Any] = loader.load_rows(0, result.ntuples, list if times else tuple)
+            for column in times:
+                for row in rows:
+                    row[column] = row[column] and values.iso_time(row[column])
+            return rows
+
+        return chain.from_iterable(map(load, chain([first], rest)))
 
     def _learn_types(self, statement: Statement) -> None:
         try:

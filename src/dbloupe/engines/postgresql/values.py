@@ -17,6 +17,7 @@ from psycopg.types.bool import BoolLoader
 from psycopg.types.numeric import FloatLoader, IntLoader
 from psycopg.types.string import ByteaLoader, TextLoader
 
+from dbloupe.engines.dialect import words
 from dbloupe.engines.postgresql.pipeline import Command
 from dbloupe.model.errors import ErrorKind, LoupeError
 from dbloupe.model.statement import Statement
@@ -27,6 +28,7 @@ ANY_TYPE = 0
 
 _TIMESTAMP = re.compile(r"(\d{4}-\d\d-\d\d) ([\d:.]+(?:[+-][\d:]+)?)")
 _WHOLE_HOUR_OFFSET = re.compile(r":[\d.]+[+-]\d\d$")
+_TIMES = ("timestamp", "timestamptz", "timetz")
 
 # Each table has a row type and an array of it. Those are looked up only when a result has one.
 TYPES = """
@@ -38,12 +40,18 @@ TYPES_OF_NO_TABLE = TYPES.format(condition="coalesce(e.typrelid, t.typrelid) = 0
 TYPES_BY_ID = TYPES.format(condition="t.oid = ANY(?::oid[])")
 
 
+def iso_time(text: str) -> str:
+    # By far the most usual form, in which the offset is whole hours.
+    if text[-3] in "+-" and text[10:11] == " ":
+        return text.replace(" ", "T") + ":00"
+    if timestamp := _TIMESTAMP.fullmatch(text):
+        text = f"{timestamp[1]}T{timestamp[2]}"
+    return text + ":00" if " " not in text and _WHOLE_HOUR_OFFSET.search(text) else text
+
+
 class _IsoTimeLoader(Loader):
     def load(self, data: Buffer) -> str:
-        text = str(data, "ascii")
-        if timestamp := _TIMESTAMP.fullmatch(text):
-            text = f"{timestamp[1]}T{timestamp[2]}"
-        return text + ":00" if " " not in text and _WHOLE_HOUR_OFFSET.search(text) else text
+        return iso_time(str(data, "ascii"))
 
 
 def exact_adapters() -> AdaptersMap:
@@ -54,7 +62,7 @@ def exact_adapters() -> AdaptersMap:
         IntLoader: ("int2", "int4", "int8", "oid"),
         FloatLoader: ("float4", "float8"),
         ByteaLoader: ("bytea",),
-        _IsoTimeLoader: ("timestamp", "timestamptz", "timetz"),
+        _IsoTimeLoader: _TIMES,
     }
     for loader, names in loaders.items():
         for name in names:
@@ -127,3 +135,7 @@ def _oid(name: str) -> int:
 
 
 TEXT_TYPE = _oid("text")
+TIME_TYPES = frozenset(map(_oid, _TIMES))
+PLAIN_TYPES = TIME_TYPES | set(
+    map(_oid, words("bool int2 int4 numeric text varchar bpchar name date time uuid json jsonb"))
+)

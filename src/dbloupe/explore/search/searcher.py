@@ -13,6 +13,7 @@ from dbloupe.explore.search.index import Index
 from dbloupe.explore.search.question import words_of
 from dbloupe.explore.search.ranking import Evidence, Spellings, rank
 from dbloupe.gate.visit import Visit
+from dbloupe.model.errors import install_advice
 
 if TYPE_CHECKING:
     from dbloupe.explore.search.meanings import Meanings
@@ -81,5 +82,5 @@ class Searcher:
 
 def _cause(failure: BaseException) -> str:
     if isinstance(failure, ModuleNotFoundError):
-        return 'search_model needs an extra. In a clone of dbloupe, run: pip install ".[semantic]"'
+        return f"search_model needs an extra. {install_advice('semantic')}"
     return "search_model could not be loaded. The server's log says why"

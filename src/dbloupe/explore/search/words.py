@@ -4,8 +4,6 @@ import re
 import unicodedata
 from functools import cache, lru_cache
 
-import snowballstemmer
-
 # Scripts that put no spaces between words, or glue endings to them. They are matched by pairs of characters.
 _UNSPACED = ("CJK", "HIRAGANA", "KATAKANA", "HANGUL", "THAI", "LAO", "KHMER", "MYANMAR")
 _STEMMERS = {"LATIN": "english", "CYRILLIC": "russian", "GREEK": "greek", "ARABIC": "arabic"}
@@ -44,6 +42,9 @@ def without_accents(text: str) -> str:
 
 @lru_cache(maxsize=50_000)
 def stem(word: str) -> str:
+    # It loads some thirty languages, which a server's start should not wait for.
+    import snowballstemmer
+
     language = _STEMMERS.get(_script_of(word[0]))
     # A stemmer keeps state, so threads cannot share one.
     return str(snowballstemmer.stemmer(language).stemWord(_SINGULARS.get(word, word))) or word if language else word

@@ -25,6 +25,8 @@ class Reference:
     is_written: bool
     # For each plain key of its query's GROUP BY: the column's name, and the key's last token.
     group_keys: tuple[tuple[int, int], ...]
+    # Each * in its query that takes in its columns. None for one that stands for more, or for fewer.
+    stars: tuple[int | None, ...]
 
 
 @dataclass(frozen=True, slots=True)

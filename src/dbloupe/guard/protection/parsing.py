@@ -101,6 +101,7 @@ class _Reader:
             is_inserted_into=is_inserted_into,
             is_written=self._is_written(table),
             group_keys=tuple(self._group_keys(table)),
+            stars=tuple(self._stars_over(table)),
         )
 
     def _is_written(self, table: exp.Table) -> bool:
@@ -119,7 +120,8 @@ class _Reader:
         group = query.args.get("group") if query else None
         if not query or not group:
             return
-        for key in group.expressions:
+        plain = (each.unnest() for each in group.expressions)
+        for key in (part for each in plain for part in (each.expressions if isinstance(each, exp.Tuple) else [each])):
             column, last = key, self._index(key.this if isinstance(key, exp.Column) else key)
             written = "" if last is None else self._names.tokens[last].text
             if written.isdecimal() and 0 < int(written[:9]) <= len(query.expressions):
@@ -129,6 +131,17 @@ class _Reader:
             qualifier = self._index(column.args.get("table"))
             if qualifier is None or (own is not None and self._are_same(qualifier, own)):
                 yield name, last
+
+    def _stars_over(self, table: exp.Table) -> Iterator[int | None]:
+        query, own = table.parent_select, self._index((table.args.get("alias") or table).this)
+        is_alone = query and isinstance(table.parent, exp.From) and not query.args.get("joins")
+        for output in query.expressions if query else ():
+            if isinstance(output, exp.Star):
+                yield self._repeated(output) if is_alone else None
+            elif isinstance(output, exp.Column) and isinstance(output.this, exp.Star):
+                qualifier = self._index(output.args.get("table"))
+                if qualifier is not None and own is not None and self._are_same(qualifier, own):
+                    yield self._repeated(output.this)
 
     def _is_used_whole(self, table: exp.Table) -> bool:
         node = table.parent

@@ -42,6 +42,7 @@ class Projection:
             first, text = first - 1, f"SELECT * FROM {text}"
         edits.replace(first, reference.last, text)
         self._complete_group_by(edits)
+        self._spell_out_stars(edits)
 
     def _columns(self) -> list[Column]:
         """What * leaves out, or the account may not read, is there only if the statement asks for it."""
@@ -96,6 +97,17 @@ class Projection:
                 and not _UNGROUPED_TYPES.fullmatch(column.type)
             ):
                 edits.append(max(grouped.values()), f", {own}.{self._quote(column.name)}")
+
+    def _spell_out_stars(self, edits: Edits) -> None:
+        """In a projection, * would also take in a column such as rowid, which in the table it leaves out."""
+        columns, unlisted = self._columns(), self._cover.relation.unlisted_columns
+        listed = [self._quote(column.name) for column in columns if column not in unlisted]
+        own = self._quote(self._names.stored[self._reference.alias or self._reference.last])
+        for star in self._reference.stars if len(listed) < len(columns) else ():
+            if star is None:
+                reason = "cannot leave out a row's own id, which the statement also names, where columns are withheld"
+                raise refusal("*", reason, "Name the columns, or write table.* for each table.")
+            edits.replace(star, star, f"{own}." * (self._tokens[star - 1].key != ".") + f", {own}.".join(listed))
 
     def _needs_the_table(self) -> LoupeError:
         advice = "Leave out the hint, partition or sampling clause."

@@ -20,6 +20,7 @@ from dbloupe.config.url import is_loopback
 from dbloupe.gate.connections import Connections
 from dbloupe.model.errors import SettingsError
 from dbloupe.server.app import build_server
+from dbloupe.server.http.bulk import FewValuesOnly
 from dbloupe.server.http.doors import HEALTH, Admission, KnownNamesOnly, admitted, allowed_names
 from dbloupe.server.http.metrics import Metrics
 from dbloupe.server.http.sign_in import signed_in_only
@@ -43,7 +44,9 @@ def application(connections: Connections, host: str, local_url: str) -> ASGIApp:
         server, stateless=True, security_settings=names, max_request_body_size=options.http.max_body_bytes
     )
     toolboxes = Toolboxes(connections, is_shared=True)
-    mcp: ASGIApp = Admission(StreamableHTTPASGIApp(sessions), toolboxes.of, options.http.calls_per_minute)
+    mcp: ASGIApp = Admission(
+        FewValuesOnly(StreamableHTTPASGIApp(sessions)), toolboxes.of, options.http.calls_per_minute
+    )
     routes = [Route(HEALTH, JSONResponse({"status": "ok"}), methods=["GET"]), Route("/metrics", metrics.page)]
     if options.auth:
         mcp, metadata = _behind_sign_in(mcp, options.auth, options.http.public_url or local_url)

@@ -13,6 +13,7 @@ from dbloupe import __version__
 from dbloupe.compat.profile import Profile, Web
 from dbloupe.config.team import HttpOptions
 from dbloupe.server.drop_in import drop_in_server
+from dbloupe.server.http.bulk import FewValuesOnly
 from dbloupe.server.http.doors import Admission, KnownNamesOnly, admitted, allowed_names
 from dbloupe.server.http.metrics import Metrics
 from dbloupe.server.http.sign_in import signed_in_only
@@ -33,7 +34,9 @@ def application(profile: Profile, web: Web) -> ASGIApp:
         server, security_settings=names, max_request_body_size=options.max_body_bytes
     )
     routes = [
-        Route("/mcp", Admission(StreamableHTTPASGIApp(sessions), profile.seen_by, calls_per_minute=None)),
+        Route(
+            "/mcp", Admission(FewValuesOnly(StreamableHTTPASGIApp(sessions)), profile.seen_by, calls_per_minute=None)
+        ),
         Route("/health", JSONResponse({"status": "ok", "version": __version__}), methods=["GET"]),
         Route("/metrics", metrics.page),
         *(

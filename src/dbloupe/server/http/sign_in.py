@@ -57,7 +57,8 @@ class _Jwt(TokenVerifier):
         identity = Identity(
             claims["sub"],
             frozenset(role for role in roles if isinstance(role, str)),
-            str(tenant) if type(tenant) in {str, int} else None,
+            # A claim of another form names no tenant, and yet is not missing.
+            None if tenant is None else str(tenant) if type(tenant) in {str, int} else "",
             is_individual=True,
         )
         name = f"{identity.tenant} {identity.name}"

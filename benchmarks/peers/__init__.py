@@ -1,0 +1,1 @@
+"""dbloupe beside the servers that a user would pick instead."""

@@ -1,0 +1,125 @@
+"""Times and memory on one PostgreSQL, with the servers taking turns call by call. Fails if a target is missed."""
+
+import argparse
+import random
+import re
+import sys
+import time
+from contextlib import ExitStack
+from pathlib import Path
+from statistics import median
+
+import platformdirs
+
+from benchmarks.peers import servers
+from benchmarks.peers.chart import chart
+from tests.support.postgres import PostgresServer
+
+ROWS = 100_000
+TABLE = f"""
+CREATE TABLE items (id int PRIMARY KEY, name text, price numeric(10, 2), made timestamptz, in_stock boolean);
+INSERT INTO items SELECT n, 'item-' || n, n / 100.0, '2026-01-01'::timestamptz + n * interval '1 min', n % 2 = 0
+FROM generate_series(1, {ROWS}) n;
+ANALYZE items"""
+ONE_ROW, MANY_ROWS = "One row by key, ms", "1,000 rows of 5 columns, ms"
+MEMORY, LAUNCH = "Peak memory, MB", "Launch to first answer, s"
+# The two floors.
+DRIVER, ECHO = "Bare driver", "SDK alone"
+# For each, its rows and its number of calls. The key changes from call to call, so that nothing can be remembered.
+QUERIES = {
+    ONE_ROW: ("SELECT * FROM items WHERE id = {first}", 1, 2000),
+    MANY_ROWS: ("SELECT * FROM items WHERE id BETWEEN {first} AND {last}", 1000, 200),
+}
+# The most that dbloupe may take, as a share of the best of these.
+TARGETS = {
+    ONE_ROW: (1.3, ["Toolbox"]),
+    MANY_ROWS: (0.4, ["Toolbox", "DBHub"]),
+    MEMORY: (0.9, ["Toolbox", "DBHub"]),
+    LAUNCH: (0.7, ["DBHub"]),
+}
+_LAUNCHES, _WARM_UP_SHARE = 7, 10
+
+
+def asking(server, client):
+    def ask(sql):
+        text, seconds = client.call(server.tool, sql=sql)
+        return [int(number) for number in re.findall(r"item-(\d+)", text)], seconds
+
+    return ask
+
+
+def asking_the_driver(connection):
+    def ask(sql):
+        started = time.perf_counter()
+        rows = connection.execute(sql).fetchall()
+        return [row[0] for row in rows], time.perf_counter() - started
+
+    return ask
+
+
+def call_times(askers, template, rows, calls):
+    chance, times = random.Random(1), {name: [] for name in askers}
+    for _ in range(calls + calls // _WARM_UP_SHARE):
+        first = chance.randint(1, ROWS - rows)
+        for name in chance.sample(list(askers), len(askers)):
+            ids, seconds = askers[name](template.format(first=first, last=first + rows - 1))
+            assert name == ECHO or sorted(ids) == list(range(first, first + rows)), f"{name} gave other rows"
+            times[name].append(seconds * 1000)
+    return {name: median(each[-calls:]) for name, each in times.items()}
+
+
+def launch_times(all_servers):
+    times = {server.name: [] for server in all_servers}
+    for server in all_servers * _LAUNCHES:
+        started = time.perf_counter()
+        with server.start() as client:
+            assert asking(server, client)("SELECT * FROM items WHERE name = 'item-1' AND id = 1")[0][0] == 1
+            times[server.name].append(time.perf_counter() - started)
+    return {name: median(each) for name, each in times.items()}
+
+
+def measure(all_servers, database):
+    with ExitStack() as running:
+        clients = {server.name: running.enter_context(server.start()) for server in all_servers}
+        askers = {server.name: asking(server, clients[server.name]) for server in all_servers}
+        askers[DRIVER] = asking_the_driver(running.enter_context(database.connect()))
+        figures = {ONE_ROW: call_times(askers, *QUERIES[ONE_ROW])}
+        del askers[ECHO]
+        figures[MANY_ROWS] = call_times(askers, *QUERIES[MANY_ROWS])
+        figures[MEMORY] = {name: client.peak_mb() for name, client in clients.items()}
+    return figures | {LAUNCH: launch_times(all_servers)}
+
+
+def report(figures):
+    """Whether every target was met."""
+    names, all_met = list(next(iter(figures.values()))), True
+    print(f"| | {' | '.join(names)} | Ratio | Target |\n{'|---' * (len(names) + 3)}|")
+    for measure, found in figures.items():
+        most, peers = TARGETS[measure]
+        best = min(peers, key=found.get)
+        all_met &= (ratio := found["dbloupe"] / found[best]) <= most
+        cells = [f"{found[name]:.3g}" if name in found else "" for name in names]
+        print(f"| {measure} | {' | '.join(cells)} | {ratio:.2f} of {best} | {most} |")
+    return all_met
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    usual = platformdirs.user_cache_path("dbloupe-peers")
+    parser.add_argument("--folder", type=Path, default=usual, help="where the peers are installed")
+    parser.add_argument("--pro-python", default="3.12", help="Postgres MCP Pro needs Python 3.12 or later")
+    parser.add_argument("--chart", type=Path, help="write an SVG chart to this file")
+    options = parser.parse_args()
+    (folder := options.folder.absolute()).mkdir(parents=True, exist_ok=True)
+    with PostgresServer() as postgres:
+        database = postgres.new_database(TABLE)
+        peers = [servers.toolbox(database, folder), servers.dbhub(database, folder)]
+        peers += filter(None, [servers.postgres_mcp_pro(database, folder, options.pro_python)])
+        figures = measure([servers.dbloupe(database, folder), *peers, servers.sdk_alone(folder)], database)
+    if options.chart:
+        options.chart.write_text(chart(figures), encoding="utf-8")
+    return not report(figures)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

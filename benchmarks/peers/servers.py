@@ -1,0 +1,79 @@
+"""Installing each server outside the project, and starting it on one database."""
+
+import subprocess
+import sys
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from benchmarks.bare_client import BareClient
+
+DBHUB, TOOLBOX, PRO = "@bytebase/dbhub@2.1.0", "toolbox-server==1.15.0", "postgres-mcp==0.3.0"
+
+
+@dataclass(frozen=True)
+class Server:
+    name: str
+    command: list
+    tool: str = "execute_sql"
+    variables: dict = field(default_factory=dict)
+
+    def start(self):
+        return BareClient(self.command, self.variables)
+
+
+def dbloupe(database, folder):
+    """Installed as the others are, and as a user would have it."""
+    _install(folder / "dbloupe", sys.executable, "--reinstall-package=dbloupe", Path(__file__).parents[2])
+    return Server("dbloupe", [folder / "dbloupe/bin/dbloupe", "serve", database.url, "--max-bytes=4000000"], "query")
+
+
+def sdk_alone(folder):
+    return Server("SDK alone", [folder / "dbloupe/bin/python", Path(__file__).with_name("sdk_alone.py")])
+
+
+def dbhub(database, folder):
+    _run("npm", "install", "--silent", "--prefix", folder / "dbhub", DBHUB)
+    settings = folder / "dbhub.toml"
+    settings.write_text(
+        f'[[sources]]\nid = "db"\ndsn = "{database.url}?sslmode=disable"\n'
+        '[[tools]]\nname = "execute_sql"\nsource = "db"\nreadonly = true\nmax_rows = 1000\n'
+    )
+    return Server(
+        "DBHub", ["node", folder / "dbhub/node_modules/.bin/dbhub", "--transport=stdio", f"--config={settings}"]
+    )
+
+
+def toolbox(database, folder):
+    _install(folder / "toolbox", sys.executable, TOOLBOX)
+    # The program itself. Its Python launcher would add to its memory and its start.
+    [program] = folder.glob("toolbox/lib/*/site-packages/toolbox_server/bin/toolbox")
+    program.chmod(0o755)
+    login = {
+        "HOST": "127.0.0.1",
+        "PORT": database.port,
+        "DATABASE": database.name,
+        "USER": "postgres",
+        "PASSWORD": "unused",
+    }
+    command = [program, "--prebuilt=postgres", "--stdio", "--disable-version-check"]
+    return Server("Toolbox", command, variables={f"POSTGRES_{name}": str(value) for name, value in login.items()})
+
+
+def postgres_mcp_pro(database, folder, python):
+    """None if it will not install."""
+    # It pins one release of its parser, which not every index has, and it predates version 2 of the SDK.
+    (overrides := folder / "overrides.txt").write_text("pglast>=7.2,<8")
+    try:
+        _install(folder / "pro", python, PRO, "mcp<2", "--override", overrides)
+    except subprocess.CalledProcessError:
+        return None
+    return Server("Postgres MCP Pro", [folder / "pro/bin/postgres-mcp", "--access-mode=restricted", database.url])
+
+
+def _install(place, python, *requirements):
+    _run("uv", "venv", "--quiet", "--allow-existing", "--python", python, place)
+    _run("uv", "pip", "install", "--quiet", "--compile-bytecode", "--python", place, *requirements)
+
+
+def _run(*command):
+    subprocess.run(list(map(str, command)), check=True)

@@ -1,0 +1,111 @@
+"""Each job at its usual size and at ten times that, on PostgreSQL. Fails if a cost grows faster than its job."""
+
+import asyncio
+import sys
+import tempfile
+import time
+from pathlib import Path
+from statistics import median
+
+from benchmarks.bare_client import BareClient
+from tests.support.assistant import DBLOUPE
+from tests.support.http_server import over_http
+from tests.support.postgres import PostgresServer
+from tests.support.settings import config
+
+# Ten, and a fifth for the noise of a busy machine.
+MOST_GROWTH = 12
+_USERS = "CREATE TABLE users (id int PRIMARY KEY, email text); INSERT INTO users VALUES (1, 'a');"
+
+
+def serving(*arguments):
+    return BareClient([*DBLOUPE, "serve", "--max-bytes=9000000", *arguments])
+
+
+def ms(client, tool, **arguments):
+    """The first call also connects."""
+    return median([client.call(tool, **arguments)[1] for _ in range(16)][1:]) * 1000
+
+
+def sql_length(postgres, folder, size):
+    url, sql = postgres.new_database(_USERS).url, "SELECT u.id FROM users u WHERE u.id = 1"
+    sql += " OR abs(u.id) = 1234" * ((size - len(sql)) // 20)
+    with serving(url) as plain, serving(config(folder, db={"url": url, "mask_columns": ["*.email"]})) as masked:
+        return {"a query": ms(plain, "query", sql=sql), "under a mask rule": ms(masked, "query", sql=sql)}
+
+
+def columns(postgres, folder, size):
+    wide = ", ".join(f"n + {number} AS c{number}" for number in range(size))
+    with serving(
+        postgres.new_database(f"CREATE TABLE t AS SELECT {wide} FROM generate_series(1, 100) n").url
+    ) as client:
+        return {
+            "100 rows": ms(client, "query", sql="SELECT * FROM t"),
+            "describe_tables": ms(client, "describe_tables", tables=["t"]),
+        }
+
+
+def tables(postgres, folder, size):
+    database = postgres.new_database(_USERS)
+    for start in range(0, size, 500):
+        database.run("".join(f"CREATE TABLE t{start + n} (id int, name text);" for n in range(500)))
+    database.run("ANALYZE pg_class, pg_attribute")
+    with serving(database.url) as client:
+        return {
+            "a query": ms(client, "query", sql="SELECT * FROM users"),
+            "describe_tables": ms(client, "describe_tables", tables=["users"]),
+            "list_objects": ms(client, "list_objects"),
+        }
+
+
+def connections(postgres, folder, size):
+    url, started = postgres.new_database(_USERS).url, time.perf_counter()
+    with serving(*(f"db{number}={url}" for number in range(size))) as client:
+        return {
+            "the launch": (time.perf_counter() - started) * 1000,
+            "a query": ms(client, "query", sql="SELECT * FROM users", connection="db3"),
+            "checking all": ms(client, "list_connections", check=True),
+        }
+
+
+def clients(postgres, folder, size):
+    async def visit(server):
+        async with server.client() as client:
+            for _ in range(10):
+                result = await client.call_tool("query", {"sql": "SELECT * FROM users"})
+                assert not result.is_error, result.content[0].text
+
+    async def all_at_once(server):
+        await visit(server)
+        started = time.perf_counter()
+        await asyncio.gather(*(visit(server) for _ in range(size)))
+        return (time.perf_counter() - started) * 1000
+
+    with over_http(config(folder, {"http": {"calls_per_minute": 10**6}}), postgres.new_database(_USERS).url) as server:
+        return {"ten calls each, over HTTP": asyncio.run(all_at_once(server))}
+
+
+JOBS = {
+    "Characters of SQL": (sql_length, 6000),
+    "Columns": (columns, 50),
+    "Tables": (tables, 1000),
+    "Connections": (connections, 10),
+    "Clients": (clients, 10),
+}
+
+
+def main():
+    missed = False
+    print("| Size | Job | Usual, ms | Ten times, ms | Growth |\n|---|---|---|---|---|")
+    with PostgresServer({"max_connections": 200}) as postgres, tempfile.TemporaryDirectory() as folder:
+        for name, (job, size) in JOBS.items():
+            usual, large = (job(postgres, Path(folder), each) for each in (size, 10 * size))
+            for part in usual:
+                missed |= (growth := large[part] / usual[part]) > MOST_GROWTH
+                figures = f"{usual[part]:,.1f} | {large[part]:,.1f} | {growth:.1f}"
+                print(f"| {name}: {size:,} | {part} | {figures} |", flush=True)
+    return missed
+
+
+if __name__ == "__main__":
+    sys.exit(main())
