@@ -127,7 +127,7 @@ DOORS = {
         "SELECT *, pg_typeof(email)::text FROM cards": [[None, None, "address"]],
         "SELECT email, salary, role FROM staff": [[None, None, "boss"]],
         "TABLE events_1": [[1, None]],
-        "SELECT *, tableoid FROM visits": [[1, None, None, None]],
+        "SELECT *, tableoid FROM visits": [[1, None, None]],
         "TABLE other.users": [[1]],
         "SELECT doubled(2)": [[4]],
         "SELECT a.tables FROM (SELECT 1 AS tables) a": [[1]],

@@ -132,7 +132,7 @@ class PostgreSQLSession(Session):
 
         def load(result: PGresult) -> list[Any]:
             loader.set_pgresult(result, set_loaders=False)
-            rows: list[Any] = loader.load_rows(0, result.ntuples, list if times else tuple)
+            rows: list[Any] = loader.load_rows(0, result.ntuples, list)
             for column in times:
                 for row in rows:
                     row[column] = row[column] and values.iso_time(row[column])

@@ -20,7 +20,6 @@ _OPERATIONS = split_words("""
     get give greater greatest highest largest least less list lowest many maximum mean minimum more most much number one
     return row show smallest sort sum table tell three top total two unique
 """)
-_OPERATION_STEMS = frozenset(map(stem, _OPERATIONS))
 _OPERATION_WEIGHT = 0.3
 # What stands in quotes is more often a stored value than a name.
 _QUOTED = re.compile(r"""(?<!\w)(['"“‘].+?['"”’])(?!\w)""")
@@ -43,8 +42,9 @@ def words_of(question: str) -> list[Word]:
         for word in split_words(part)
     ]
     following = [*(word for word, _ in weighed[1:]), ""]
+    operations = set(map(stem, _OPERATIONS))
     words = [
-        Word(word, stem(word), weight * (_OPERATION_WEIGHT if stem(word) in _OPERATION_STEMS else 1), after)
+        Word(word, stem(word), weight * (_OPERATION_WEIGHT if stem(word) in operations else 1), after)
         for (word, weight), after in zip(weighed, following, strict=False)
     ]
     return ([word for word in words if word.text not in _GRAMMAR] or words)[:MAX_WORDS]

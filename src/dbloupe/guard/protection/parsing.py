@@ -4,6 +4,7 @@ sqlglot ends some strings and comments elsewhere than the engines do. So it is g
 they are blanked, and only positions are taken from its answer.
 """
 
+from collections import Counter
 import logging
 import re
 from collections.abc import Iterator
@@ -62,9 +63,12 @@ class _Reader:
     def __init__(self, names: Names, protection: Protection) -> None:
         self._names, self._protection = names, protection
         self._index_at = {token.start: index for index, token in enumerate(names.tokens.all)}
+        self._uses = Counter(names.loose.values())
 
     def read(self, tree: exp.Expr) -> Parsed:
-        plain = (each for each in tree.find_all(exp.Identifier) if not each.find_ancestor(exp.DataType))
+        # From the top, since a long chain of ORs is as deep as it is long.
+        outside_types = tree.walk(prune=lambda node: isinstance(node, exp.DataType))
+        plain = (each for each in outside_types if isinstance(each, exp.Identifier))
         return Parsed(
             tuple(filter(None, map(self._reference, tree.find_all(exp.Table)))),
             frozenset(self._indexes(each.args["alias"].this for each in tree.find_all(exp.CTE))),
@@ -192,6 +196,6 @@ class _Reader:
             return None
         loose, alias = self._names.loose, self._index(output.args.get("alias"))
         # Some engines let a filter use a result column by its alias.
-        if alias in loose and loose[alias] != loose.get(index) and list(loose.values()).count(loose[alias]) > 1:
+        if alias in loose and loose[alias] != loose.get(index) and self._uses[loose[alias]] > 1:
             return None
         return index
