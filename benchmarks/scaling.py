@@ -13,8 +13,7 @@ from tests.support.http_server import over_http
 from tests.support.postgres import PostgresServer
 from tests.support.settings import config
 
-# Ten, and a fifth for the noise of a busy machine.
-MOST_GROWTH = 12
+MOST_GROWTH = 10
 _USERS = "CREATE TABLE users (id int PRIMARY KEY, email text); INSERT INTO users VALUES (1, 'a');"
 
 
