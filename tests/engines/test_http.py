@@ -195,11 +195,10 @@ def test_a_huge_reply_is_refused_however_well_it_compresses(fake, client):
         assert "32 MB" in failure(list, lines).message
 
 
-@pytest.mark.parametrize("repeatable", [False, True])
-def test_only_a_repeatable_request_on_a_kept_connection_is_called_stale(fake, client, repeatable):
+def test_only_a_kept_connection_is_called_stale(fake, client):
     echo(client)
     fake.inject(hanging_up, times=2)
-    assert isinstance(failure(echo, client, repeatable=repeatable), StaleConnectionError) == repeatable
+    assert isinstance(failure(echo, client), StaleConnectionError)
     assert not isinstance(failure(echo, client), StaleConnectionError)
 
 

@@ -15,7 +15,7 @@ from dbloupe import __version__
 from dbloupe.config.url import Host
 from dbloupe.engines.contract import Login
 from dbloupe.engines.http.address import Address
-from dbloupe.engines.http.failures import Rejection, UnreachableError, malformed, seconds_to_wait
+from dbloupe.engines.http.failures import Rejection, UnreachableError, advice_for_no_answer, malformed, seconds_to_wait
 from dbloupe.model.deadline import Deadline
 from dbloupe.model.errors import ErrorKind, LoginRefusedError, LoupeError, StaleConnectionError
 
@@ -55,18 +55,8 @@ class HttpClient:
             headers={"User-Agent": f"dbloupe/{__version__}", "Content-Type": "application/json"},
         )
 
-    def json(
-        self,
-        path: str,
-        body: object,
-        decoder: Decoder[T],
-        deadline: Deadline,
-        *,
-        token: str | None = None,
-        repeatable: bool = True,
-    ) -> T:
-        """A request that is not `repeatable` never raises `StaleConnectionError`, on which the gate sends it again."""
-        with self._reply(path, body, deadline, token, repeatable) as chunks:
+    def json(self, path: str, body: object, decoder: Decoder[T], deadline: Deadline, *, token: str | None = None) -> T:
+        with self._reply(path, body, deadline, token) as chunks:
             document = bytearray()
             for chunk in chunks:
                 document += chunk
@@ -81,7 +71,7 @@ class HttpClient:
 
         HTTP cannot always tell a stream that broke off from one that ended: look for the protocol's own last line.
         """
-        with self._reply(path, body, deadline, token, repeatable=True) as chunks:
+        with self._reply(path, body, deadline, token) as chunks:
             yield (_decode(line, decoder) for line in _split_lines(chunks) if line.strip())
 
     def cancel(self) -> None:
@@ -96,16 +86,14 @@ class HttpClient:
         self._client.close()
 
     @contextmanager
-    def _reply(
-        self, path: str, body: object, deadline: Deadline, token: str | None, repeatable: bool
-    ) -> Iterator[Iterator[bytes]]:
+    def _reply(self, path: str, body: object, deadline: Deadline, token: str | None) -> Iterator[Iterator[bytes]]:
         self._check_still_wanted(deadline)
         self._newly_connected = False
         try:
             response = self._client.send(self._request(path, body, deadline, token), stream=True)
         except (httpx2.HTTPError, httpx2.InvalidURL, UnicodeError) as error:
             self._check_still_wanted(deadline)
-            raise self._unanswered(error, repeatable) from None
+            raise self._unanswered(error) from None
         try:
             chunks = self._chunks(response, deadline)
             if not response.is_success:
@@ -158,22 +146,17 @@ class HttpClient:
         if self._cancelled:
             raise LoupeError(ErrorKind.TIMEOUT, "the request was cancelled")
 
-    def _unanswered(self, error: Exception, repeatable: bool) -> LoupeError:
+    def _unanswered(self, error: Exception) -> LoupeError:
         if isinstance(error, httpx2.NetworkError | httpx2.RemoteProtocolError) and not isinstance(
             error, httpx2.ConnectError
         ):
             message = f"{self._address} closed the connection or gave no HTTP reply: {error}"
-            if repeatable and not self._newly_connected:
+            # The server may have closed a kept connection while it was idle.
+            if not self._newly_connected:
                 return StaleConnectionError(message)
             return LoupeError(ErrorKind.CONNECTION, message, "Try again. Check that the port and tls are right.")
         self.usable = False
-        if "CERTIFICATE_VERIFY_FAILED" in str(error):
-            advice = "Check the host's name. For a private certificate authority, set the URL option ca_file."
-        elif "SSL" in str(error):
-            advice = "If the server has no TLS, set the URL option tls=false."
-        else:
-            advice = "Check the host, the port and any firewall between."
-        return UnreachableError(f"cannot connect to {self._address}: {error}", advice)
+        return UnreachableError(f"cannot connect to {self._address}: {error}", advice_for_no_answer(error))
 
 
 def _tls_context(address: Address) -> ssl.SSLContext:

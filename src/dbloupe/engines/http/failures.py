@@ -1,6 +1,7 @@
 """The kind of an HTTP request's failure."""
 
 import math
+import re
 import time
 from contextlib import suppress
 from dataclasses import dataclass
@@ -59,6 +60,15 @@ class Rejection:
         if self.status >= 500:
             return LoupeError(ErrorKind.CONNECTION, message, "The service is in trouble. Try again later.")
         return LoupeError(ErrorKind.QUERY_FAILED, message)
+
+
+def advice_for_no_answer(error: BaseException) -> str:
+    """By OpenSSL's own words, which are all that a library's error keeps of its cause."""
+    if "CERTIFICATE_VERIFY_FAILED" in str(error):
+        return "Check the host's name. For a private certificate authority, set the URL option ca_file."
+    if re.search("SSL|_ssl", str(error)):
+        return "If the server has no TLS, set the URL option tls=false."
+    return "Check the host, the port, the option tls and any firewall between."
 
 
 def malformed(reason: object) -> LoupeError:

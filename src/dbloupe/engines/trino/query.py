@@ -14,7 +14,7 @@ from trino.exceptions import TrinoConnectionError, TrinoQueryError
 from dbloupe.engines.http.failures import malformed
 from dbloupe.engines.trino.errors import translate
 from dbloupe.engines.trino.options import Options
-from dbloupe.engines.trino.transport import GatewayError, Transport
+from dbloupe.engines.trino.transport import GatewayError, OneRequest, Transport
 from dbloupe.engines.trino.values import reader_for
 from dbloupe.model.deadline import Deadline
 from dbloupe.model.errors import LoupeError
@@ -116,4 +116,5 @@ class Query:
 
     def _request(self, seconds: float) -> TrinoRequest:
         # The transport supplies the real address. The client's own retries would sleep past any deadline.
-        return _Request("trino", 80, self._session, self._transport, max_attempts=1, request_timeout=seconds)
+        http = OneRequest(self._transport)
+        return _Request("trino", 80, self._session, http, max_attempts=1, request_timeout=seconds)

@@ -3,6 +3,7 @@
 import re
 import ssl
 from base64 import b64encode
+from collections.abc import Mapping
 from io import BytesIO
 from typing import Any
 from urllib.parse import urlsplit
@@ -15,7 +16,7 @@ from dbloupe.config.redaction import keep_secret
 from dbloupe.engines.contract import Login
 from dbloupe.engines.http.address import Address
 from dbloupe.engines.http.client import MAX_DOCUMENT_BYTES
-from dbloupe.engines.http.failures import Rejection, UnreachableError, seconds_to_wait
+from dbloupe.engines.http.failures import Rejection, UnreachableError, advice_for_no_answer, seconds_to_wait
 from dbloupe.engines.trino.options import Options
 from dbloupe.model.errors import ErrorKind, LoginRefusedError, LoupeError
 
@@ -26,11 +27,11 @@ class GatewayError(LoupeError):
     """A status after which Trino's protocol has a client ask again."""
 
 
-class Transport(requests.Session):
+class Transport:
     """Every reply that it returns is a success, and every failure is a `LoupeError`."""
 
     def __init__(self, options: Options, login: Login) -> None:
-        super().__init__()
+        self._http = http = requests.Session()
         self._address = address = options.address
         self._connect_seconds = login.deadline.milliseconds_left / 1000
         dialled = (
@@ -38,27 +39,32 @@ class Transport(requests.Session):
         )
         self._origin = f"{'https' if address.tls else 'http'}://{dialled}"
         # Or .netrc would replace the login, and a variable the authorities to trust.
-        self.trust_env = False
+        http.trust_env = False
         if login.tunnel:
-            self.headers["Host"] = str(address)
+            http.headers["Host"] = str(address)
         elif address.tls and not address.is_loopback:
-            self.proxies = get_environ_proxies(self._origin)
+            http.proxies = get_environ_proxies(self._origin)
         if login.password:
             address.check_secret_may_travel()
-            self.headers["Authorization"] = _authorization(options.user, login.password)
+            http.headers["Authorization"] = _authorization(options.user, login.password)
         if address.tls:
-            self.verify = str(address.ca_file) if address.ca_file else True
-            self.mount("https://", _VerifyingAdapter(address))
+            http.verify = str(address.ca_file) if address.ca_file else True
+            http.mount("https://", _VerifyingAdapter(address))
 
-    def request(self, method: Any, url: Any, *unused: Any, **given: Any) -> requests.Response:
+    def close(self) -> None:
+        self._http.close()
+
+    def send(
+        self, method: str, url: str, data: bytes | None, headers: Mapping[str, Any], seconds: float
+    ) -> requests.Response:
         """Only the path of `url` counts. The server writes the later ones, and may know itself by another name."""
-        target, seconds = urlsplit(url)._replace(scheme="", netloc="").geturl(), given["timeout"]
+        target = urlsplit(url)._replace(scheme="", netloc="").geturl()
         try:
-            with super().request(
+            with self._http.request(
                 method,
                 f"{self._origin}/{target.lstrip('/')}",
-                data=given.get("data"),
-                headers=given.get("headers"),
+                data=data,
+                headers=dict(headers),
                 timeout=(min(seconds, self._connect_seconds), seconds),
                 allow_redirects=False,
                 stream=True,
@@ -80,26 +86,33 @@ class Transport(requests.Session):
         # The outer messages repeat the path, which holds the key to a query's results.
         while cause := error.__cause__ or error.__context__:
             error = cause
-        if isinstance(error, ssl.SSLCertVerificationError):
-            advice = "Check the host's name. For a private certificate authority, set the URL option ca_file."
-        elif isinstance(error, ssl.SSLError):
-            advice = "If the server has no TLS, set the URL option tls=false."
-        else:
-            advice = "Check the host, the port, the option tls and any firewall between."
-        return UnreachableError(f"no answer from {self._address}: {error}", advice)
+        return UnreachableError(f"no answer from {self._address}: {error}", advice_for_no_answer(error))
+
+
+class OneRequest(requests.Session):
+    """The client writes its headers into the session that it is given. On a shared one they would outlive a query."""
+
+    def __init__(self, transport: Transport) -> None:
+        super().__init__()
+        self._transport = transport
+
+    def request(self, method: Any, url: Any, *unused: Any, **given: Any) -> requests.Response:
+        self.headers.update(given.get("headers") or {})
+        return self._transport.send(method, url, given.get("data"), self.headers, given["timeout"])
 
 
 class _VerifyingAdapter(HTTPAdapter):
-    """Checks the certificate against the URL's host, also at a tunnel's entrance."""
+    """Checks the certificate against the URL's host, also at a tunnel's entrance and behind a proxy."""
 
     def __init__(self, address: Address) -> None:
-        self._address = address
         super().__init__()
-
-    def init_poolmanager(self, *arguments: Any, **options: Any) -> None:
         # Left to itself, requests trusts only its own bundle, and not the system's authorities.
-        context = None if self._address.ca_file else ssl.create_default_context()
-        super().init_poolmanager(*arguments, **options, ssl_context=context, server_hostname=self._address.host)
+        context = None if address.ca_file else ssl.create_default_context()
+        self._checks = {"ssl_context": context, "server_hostname": address.host}
+
+    def build_connection_pool_key_attributes(self, *arguments: Any, **options: Any) -> Any:
+        host, pool = super().build_connection_pool_key_attributes(*arguments, **options)
+        return host, pool | self._checks
 
 
 def _authorization(user: str | None, password: str) -> str:
