@@ -45,6 +45,12 @@ def test_values_are_exact_and_equal_names_both_survive(exporter, folder):
     )
 
 
+def test_every_column_of_a_wide_result_gets_a_key_of_its_own(exporter, folder):
+    sql = "SELECT " + ", ".join(f"{number} AS a" for number in range(1, 1601))
+    exporter().call("export_query", sql=sql, file="x.jsonl")
+    assert json.loads((folder / "x.jsonl").read_bytes()) == {"a": 1} | {f"a_{n}": n for n in range(2, 1601)}
+
+
 def test_text_stays_text_in_a_spreadsheet(exporter, folder):
     texts = ["=1+1", "+1", "-1+1", "@SUM(A1)", " =1", "\t1", "\r1", "＝1"]
     exporter().call("export_query", sql='SELECT unnest(:t::text[]) AS "=A1"', params={"t": texts}, file="x.csv")

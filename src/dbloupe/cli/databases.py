@@ -103,7 +103,7 @@ def _settings_file(given: Sequence[str], problems: Problems) -> SettingsFile:
     if not given:
         return _NO_FILE
     # A client starts the server without a shell, so nobody else expands the tilde.
-    file = Path(os.path.expanduser(given[0]))  # noqa: PTH111 (never raises)
+    file = Path(os.path.expanduser(given[0]))
     with noting(problems):
         return read_settings_file(file)
     return sound_parts_of(file, problems)

@@ -50,7 +50,7 @@ class Url:
         """The path is kept whole: `#`, `%` and spaces belong to the file's name."""
         if self.hosts or self.user or not self.path:
             raise SettingsError(f"a file's URL reads {self.scheme}:///relative.db or {self.scheme}:////absolute.db")
-        return self.folder / os.path.expanduser(self.path)  # noqa: PTH111 (pathlib raises on a name such as "~old.db")
+        return self.folder / os.path.expanduser(self.path)
 
     @property
     def holds_secret(self) -> bool:
@@ -74,7 +74,7 @@ def parse_url(text: str, folder: Path | None = None) -> Url:
         raise SettingsError(f"the database's URL is empty or damaged. Give a file's path or {_URL_FORM}")
     with_scheme = _SCHEME.fullmatch(text.strip())
     if not with_scheme:
-        if _may_hold_login(text) and not os.path.isfile(folder / text):  # noqa: PTH113 (never raises)
+        if _may_hold_login(text) and not os.path.isfile(folder / text):
             raise SettingsError(f"the database is neither a file nor a URL. A URL reads {_URL_FORM}")
         return Url("", path=text, folder=folder)
     scheme, rest = with_scheme[1].lower(), with_scheme[2]

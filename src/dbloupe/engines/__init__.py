@@ -1,24 +1,30 @@
 """The engine contract. An engine from outside dbloupe imports from here alone."""
 
+from dbloupe.config.access import AccessRules
+from dbloupe.config.redaction import keep_secret
 from dbloupe.config.url import Host, Url
 from dbloupe.engines.contract import Accounts, Capabilities, Catalog, Engine, Listing, Login, Session
 from dbloupe.engines.demo import demo_database
 from dbloupe.engines.dialect import (
     BACKTICKED,
+    DOLLAR_QUOTED,
+    DOLLAR_TAG,
     DOUBLE_QUOTED,
+    NON_ASCII,
     SINGLE_QUOTED,
     Dialect,
     Form,
     Lexicon,
     Protection,
     Writing,
+    ascii_lower,
     strip_quotes,
     words,
 )
 from dbloupe.engines.phrasebook import Habit, Phrasebook
 from dbloupe.engines.registry import engine_class, engine_for
-from dbloupe.engines.writer import TransactionWriter, Writer
-from dbloupe.model.account import Encryption, Readable, Reader, Remark, Transport, Withheld
+from dbloupe.engines.writer import TransactionWriter, Writer, not_a_write
+from dbloupe.model.account import Encryption, Readable, Reader, Remark, Script, Transport, Withheld
 from dbloupe.model.caller import Tenant
 from dbloupe.model.catalog import (
     Column,
@@ -33,16 +39,21 @@ from dbloupe.model.catalog import (
 )
 from dbloupe.model.change import Change, Stake
 from dbloupe.model.deadline import Deadline
-from dbloupe.model.diagnosis import Diagnosis, Finding, Severity
+from dbloupe.model.diagnosis import TOPICS, Diagnosis, Finding, Severity
 from dbloupe.model.errors import ErrorKind, LoginRefusedError, LoupeError, SettingsError, StaleConnectionError
 from dbloupe.model.results import Cursor, Plan, Step, Work
 from dbloupe.model.statement import Mention, Statement, StoredCode
-from dbloupe.model.values import LargeValue
+from dbloupe.model.values import LargeValue, PartialBytes
 
 __all__ = [
     "BACKTICKED",
+    "DOLLAR_QUOTED",
+    "DOLLAR_TAG",
     "DOUBLE_QUOTED",
+    "NON_ASCII",
     "SINGLE_QUOTED",
+    "TOPICS",
+    "AccessRules",
     "Accounts",
     "Capabilities",
     "Catalog",
@@ -69,6 +80,7 @@ __all__ = [
     "LoginRefusedError",
     "LoupeError",
     "Mention",
+    "PartialBytes",
     "Phrasebook",
     "Plan",
     "Protection",
@@ -76,6 +88,7 @@ __all__ = [
     "Reader",
     "Relation",
     "Remark",
+    "Script",
     "ServerInfo",
     "Session",
     "SettingsError",
@@ -96,9 +109,12 @@ __all__ = [
     "Work",
     "Writer",
     "Writing",
+    "ascii_lower",
     "demo_database",
     "engine_class",
     "engine_for",
+    "keep_secret",
+    "not_a_write",
     "strip_quotes",
     "words",
 ]

@@ -3,7 +3,6 @@
 from dbloupe.engines.contract import Accounts, Session
 from dbloupe.engines.dialect import Dialect
 from dbloupe.model.account import Readable
-from dbloupe.model.catalog import TableName
 from dbloupe.model.diagnosis import Diagnosis, Finding, Severity
 
 OF_A_FILE = Accounts(
@@ -15,11 +14,6 @@ OF_A_FILE = Accounts(
 
 def warnings_of(session: Session, fix: str | None = None) -> list[Finding]:
     return [Finding(Severity.WARNING, text, fix) for text in session.catalog.server_info().warnings]
-
-
-def full_name(table: TableName, dialect: Dialect) -> str:
-    """Whoever runs a script may have another default schema."""
-    return ".".join(dialect.quote(part) for part in (table.schema, table.name) if part)
 
 
 def select_on(readable: Readable, dialect: Dialect) -> str:

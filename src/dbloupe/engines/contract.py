@@ -113,7 +113,7 @@ class Catalog(ABC):
         raise LoupeError(ErrorKind.REFUSED, f"the catalogue's own {topic} cannot be read here")
 
     def current_schema(self) -> str | None:
-        """Needed only for a schema filter."""
+        """Where bare names lead. Needed only for a drop-in profile's schema filter."""
         return None
 
     def homes(self, names: Collection[str]) -> Collection[tuple[str, str]]:
@@ -209,7 +209,7 @@ class Engine(ABC):
     capabilities: ClassVar[Capabilities]
     # Two lines at most, for the server's instructions: what an assistant most often gets wrong in this dialect.
     hint: ClassVar[str] = ""
-    # The extra that installs the driver, if a plain install lacks it.
+    # The extra of dbloupe itself that installs the driver, if a plain install lacks it.
     extra: ClassVar[str | None] = None
     accounts: ClassVar[Accounts] = Accounts()
     # The port that a tunnel leads to when the URL names none. None for a file.

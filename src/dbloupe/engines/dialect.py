@@ -2,7 +2,7 @@
 
 import re
 import string
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from functools import cached_property  # noqa: TID251 (it only compiles a pattern)
@@ -71,6 +71,10 @@ class Lexicon:
             "symbol": self.symbol,
         }
         return re.compile("|".join(f"(?P<{kind}>{form})" for kind, form in forms.items()), re.DOTALL)
+
+    def tokens(self, sql: str) -> Iterator[re.Match[str]]:
+        """All but spaces and comments. Unlike the guard's lexer, it does not follow `nested_comments`."""
+        return (token for token in self.pattern.finditer(sql) if token.lastgroup not in {"space", "comment"})
 
 
 class Form(Enum):
@@ -181,14 +185,21 @@ class Dialect:
         return name if plain and name.upper() not in self.reserved_words else self.quote(name)
 
     def opening_word(self, sql: str) -> str:
-        tokens = self.lexicon.pattern.finditer(sql)
-        return next((token[0].upper() for token in tokens if token.lastgroup not in {"space", "comment"}), "")
+        return next((token[0].upper() for token in self.lexicon.tokens(sql)), "")
 
     def query_of_view(self, create_view: str) -> str:
-        words = self.lexicon.pattern.finditer(create_view)
-        return next(create_view[word.end() :] for word in words if word[0].upper() == "AS")
+        tokens = self.lexicon.tokens(create_view)
+        return next(create_view[token.end() :] for token in tokens if token[0].upper() == "AS")
+
+    def spell_schema(self, schema: str) -> str:
+        """To override where a schema's name has several parts."""
+        return self.spell(schema)
 
     def spell_table(self, table: TableName) -> str:
         if table.bare or table.schema is None:
             return self.spell(table.name)
-        return f"{self.spell(table.schema)}.{self.spell(table.name)}"
+        return f"{self.spell_schema(table.schema)}.{self.spell(table.name)}"
+
+    def quote_table(self, table: TableName) -> str:
+        """With its schema even where it is bare, for SQL that must not depend on the default schema."""
+        return ".".join(self.quote(part) for part in (table.schema, table.name) if part)

@@ -6,8 +6,11 @@ from pathlib import Path
 
 from dbloupe.model.errors import ErrorKind, LoupeError
 
+# The device and the inode.
+Identity = tuple[int, int]
 
-def file_identity(file: Path) -> tuple[int, int]:
+
+def file_identity(file: Path) -> Identity:
     """Changes when another file takes this one's place. Raises, naming the cause, if there is no file to read."""
     try:
         status = file.stat()
@@ -22,3 +25,16 @@ def file_identity(file: Path) -> tuple[int, int]:
     if not os.access(file, os.R_OK):
         raise LoupeError(ErrorKind.CONNECTION, f"cannot open {file}: permission denied")
     return status.st_dev, status.st_ino
+
+
+def is_still_there(file: Path, identity: Identity) -> bool:
+    """An open file lives on after it is deleted or replaced, and would serve old data for ever."""
+    try:
+        return file_identity(file) == identity
+    except LoupeError:
+        return False
+
+
+def has_duckdb_header(file: Path) -> bool:
+    with file.open("rb") as opened:
+        return opened.read(12)[8:] == b"DUCK"

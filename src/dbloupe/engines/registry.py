@@ -8,6 +8,7 @@ from pathlib import Path
 
 from dbloupe.config.url import Url
 from dbloupe.engines.contract import Engine
+from dbloupe.engines.files import has_duckdb_header
 from dbloupe.model.errors import SettingsError, did_you_mean
 
 
@@ -36,6 +37,5 @@ def _scheme_of_file(file: Path) -> str:
     """A file that cannot be read goes by its suffix, and its engine says what is wrong at the first call."""
     with suppress(OSError):
         if file.is_file():
-            with file.open("rb") as opened:
-                return "duckdb" if opened.read(12)[8:] == b"DUCK" else "sqlite"
+            return "duckdb" if has_duckdb_header(file) else "sqlite"
     return "duckdb" if file.suffix.lower() in {".duckdb", ".ddb"} else "sqlite"

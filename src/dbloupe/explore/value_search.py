@@ -17,7 +17,7 @@ from dbloupe.gate.connection import Connection
 from dbloupe.gate.visit import Visit
 from dbloupe.model.catalog import Column, TableDetail, TableName
 from dbloupe.model.deadline import Deadline
-from dbloupe.model.errors import ErrorKind, LoupeError
+from dbloupe.model.errors import ErrorKind, LoupeError, first_few
 from dbloupe.model.kinds import Kind, kind_of
 from dbloupe.model.results import Cursor
 from dbloupe.model.values import exact
@@ -171,8 +171,7 @@ class ValueSearch:
     def _explained(self, heading: str, reasons: dict[TableName, str]) -> Iterable[str]:
         for reason in dict.fromkeys(reasons.values()):
             names = [self._dialect.spell_table(name) for name, each in reasons.items() if each == reason]
-            more = f" and {len(names) - _TABLES_NAMED} more" * (len(names) > _TABLES_NAMED)
-            yield f"{heading} ({reason}): {', '.join(names[:_TABLES_NAMED])}{more}."
+            yield f"{heading} ({reason}): {first_few(names, _TABLES_NAMED)}."
 
 
 def _rank(found: tuple[Match, str]) -> tuple[Match, int, str]:

@@ -24,7 +24,7 @@ class AuditLog:
     """The file is opened for each record, so that it can be rotated and shared between servers."""
 
     def __init__(self, setting: str, folder: Path) -> None:
-        self._file = None if setting == "stderr" else folder / os.path.expanduser(setting)  # noqa: PTH111 (never raises)
+        self._file = None if setting == "stderr" else folder / os.path.expanduser(setting)
         # For each record that was written ahead: where, and as what.
         self._begun: dict[str, tuple[int, bytes]] = {}
         try:

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 from msgspec import json
 
 from dbloupe.config.limits import Limits
+from dbloupe.model.errors import first_few
 from dbloupe.model.results import Cursor, Rows
 from dbloupe.model.values import Value, ValueForm, exact, json_size
 
@@ -162,9 +163,7 @@ class _Draft:
             limit = blame("max_columns", self.width)
             cuts.append(f"Only {self.width} of {len(self.cursor.columns)} columns ({limit}). Select fewer.")
         if cut_columns:
-            named = ", ".join(cut_columns[:_CUT_COLUMNS_NAMED]) + (
-                " and more" * (len(cut_columns) > _CUT_COLUMNS_NAMED)
-            )
+            named = first_few(cut_columns, _CUT_COLUMNS_NAMED)
             limit = blame("max_cell_chars", self.cell_chars)
             cuts.append(f"Values ending in {CUT_MARK} were cut in {named} ({limit}). Select a substring for the rest.")
         return cuts

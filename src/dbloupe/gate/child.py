@@ -64,7 +64,7 @@ class Child:
 
 def _find_program(name: str, folder: Path) -> str:
     """Never in the working folder, which is the client's choice and where Windows would look first."""
-    program = Path(os.path.expanduser(name))  # noqa: PTH111 (never raises)
+    program = Path(os.path.expanduser(name))
     is_bare = program.name == name
     places = filter(Path.is_absolute, map(Path, os.get_exec_path())) if is_bare else [folder.absolute()]
     # Before Python 3.12, `which` adds none of these to a whole path.

@@ -17,11 +17,11 @@ from dbloupe.config.team import Role
 from dbloupe.engines import Engine, engine_for
 from dbloupe.gate.audit_log import AuditLog, open_audit_log
 from dbloupe.gate.connector import Connector
-from dbloupe.gate.grants import Grant, grant_for
 from dbloupe.gate.inspection import Inspection
 from dbloupe.gate.notes import Notes
 from dbloupe.gate.pool import Pool
 from dbloupe.gate.result_cache import ResultCache, size_of_rows
+from dbloupe.gate.roles import Grant, grant_for
 from dbloupe.gate.schema_cache import SchemaCaches
 from dbloupe.gate.unmatched_rules import RuleCheck
 from dbloupe.gate.visit import Terms, Visit

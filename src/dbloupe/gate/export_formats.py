@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import count
 
 import msgspec
 
@@ -42,14 +43,14 @@ def _json_lines(cursor: Cursor) -> tuple[bytes, Iterator[bytes]]:
 
 def _distinct(names: Sequence[str]) -> list[str]:
     """Of two equal keys, a reader would keep only one."""
-    keys: list[str] = []
-    for name in names:
-        key, number = name, 1
-        while key in keys or (number > 1 and key in names):
-            number += 1
-            key = f"{name}_{number}"
-        keys.append(key)
-    return keys
+    own = frozenset(names)
+
+    def spellings(name: str) -> Iterator[str]:
+        yield name
+        yield from (key for number in count(2) if (key := f"{name}_{number}") not in own)
+
+    unused = {name: spellings(name) for name in own}
+    return [next(unused[name]) for name in names]
 
 
 # By a file's ending: what gives its heading, and then a line for each row.

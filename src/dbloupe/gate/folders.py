@@ -9,7 +9,7 @@ from dbloupe.model.errors import SettingsError
 
 def real_path(text: str) -> Path:
     """With `~` expanded and every link resolved, whether or not the file exists."""
-    return Path(os.path.realpath(os.path.expanduser(text)))  # noqa: PTH111 (never raises)
+    return Path(os.path.realpath(os.path.expanduser(text)))
 
 
 class Folders:

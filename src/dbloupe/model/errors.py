@@ -1,6 +1,6 @@
 """Failures that are told to the user, each with a kind, a cause and, where known, the fix."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 from enum import StrEnum
 
@@ -62,6 +62,11 @@ def did_you_mean(wrong: str, known: Iterable[str]) -> str | None:
     spellings = {name.casefold(): name for name in known}
     nearest = get_close_matches(wrong[:200].casefold(), spellings, n=1)
     return f"Did you mean {spellings[nearest[0]]}?" if nearest else None
+
+
+def first_few(names: Sequence[str], most: int) -> str:
+    """For a message, which must stay short however many there are."""
+    return ", ".join(names[:most]) + f" and {len(names) - most} more" * (len(names) > most)
 
 
 def install_advice(extra: str) -> str:

@@ -6,6 +6,7 @@ from typing import Any
 from dbloupe.config.limits import Limits
 from dbloupe.gate.budget import CUT_MARK, largest, shorten
 from dbloupe.gate.visit import Visit
+from dbloupe.model.errors import first_few
 from dbloupe.model.values import json_size
 from dbloupe.tools.arguments import Argument
 from dbloupe.tools.description import describe
@@ -41,8 +42,7 @@ def _fitted(described: Sequence[Described], names: Sequence[str], offset: int, l
         notes: list[str] = []
         pages = [_page(table, offset, columns, fact_bytes, limits, notes) for table in described[:count]]
         if left_out := names[count:]:
-            some = ", ".join(left_out[:3]) + f" and {len(left_out) - 3} more" * (len(left_out) > 3)
-            notes.append(f"Left out (max_bytes={limits.max_bytes}): {some}. Ask for them next.")
+            notes.append(f"Left out (max_bytes={limits.max_bytes}): {first_few(left_out, 3)}. Ask for them next.")
         return ({"truncated": True, "note": " ".join(notes)} if notes else {}) | {"tables": pages}
 
     def fits(candidate: Described) -> bool:

@@ -14,7 +14,7 @@ _SECONDS_BETWEEN_REPORTS = 1.0
 
 async def _export_query(call: Call) -> dict[str, object]:
     settings, sql, params = call.connections.settings, call.arguments["sql"], call.arguments.get("params", {})
-    folder = settings.folder / os.path.expanduser(settings.options.export_dir)  # noqa: PTH111 (never raises)
+    folder = settings.folder / os.path.expanduser(settings.options.export_dir)
     folder = folder_of(call.connections.identity, folder.absolute())
     export, report = Export(folder, call.arguments["file"]), call.caller.report_progress
     reporting = asyncio.create_task(_keep_reporting(export, report)) if report else None

@@ -51,7 +51,7 @@ def launch_for(options: argparse.Namespace) -> Launch:
 def _flags(options: argparse.Namespace) -> list[str]:
     flags = ["--demo"] if options.demo else []
     for file in options.config:
-        flags += "--config", str(whole_path(Path(os.path.expanduser(file))))  # noqa: PTH111 (never raises)
+        flags += "--config", str(whole_path(Path(os.path.expanduser(file))))
     for name in options.connection:
         flags += "--connection", name
     for name in LIMIT_FIELDS:

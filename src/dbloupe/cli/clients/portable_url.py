@@ -64,6 +64,6 @@ def _portable_option(pair: str) -> str:
 
 
 def _existing_file(url: Url) -> Path:
-    if not os.path.isfile(url.file):  # noqa: PTH113 (never raises)
+    if not os.path.isfile(url.file):
         raise SettingsError(f"there is no database file {url.file}")
     return whole_path(url.file)

@@ -7,7 +7,7 @@ from dbloupe.config.access import AccessRules, SchemaFilter
 from dbloupe.config.redaction import keep_secret
 from dbloupe.config.sign_in import SharedToken, SignIn, TokenRules
 from dbloupe.config.team import LEAST_SECRET_BYTES, is_safe_source, secret_from
-from dbloupe.gate.grants import Grant, tenant_from
+from dbloupe.gate.roles import Grant, tenant_from
 from dbloupe.model.caller import Identity, Tenant
 from dbloupe.model.errors import SettingsError
 

@@ -91,6 +91,6 @@ class File(Keys, frozen=True):
 
 def read_file(named: str | None) -> File:
     """Never the one in the working folder unasked: that may be any repository that the person has opened."""
-    usual = (place for place in map(os.path.expanduser, _USUAL_PLACES) if os.path.isfile(place))  # noqa: PTH113 (never raises)
-    path = os.path.expanduser(named) if named else next(usual, None)  # noqa: PTH111 (never raises)
+    usual = (place for place in map(os.path.expanduser, _USUAL_PLACES) if os.path.isfile(place))
+    path = os.path.expanduser(named) if named else next(usual, None)
     return read_toml(Path(path), lambda document: read_keys(document, File, ())) if path else File()

@@ -15,8 +15,8 @@ from dbloupe.compat.profile import Answer, Offer, Profile, invalid
 from dbloupe.compat.shapes import marked, plain_value, room_beside, whole
 from dbloupe.config.access import AccessRules
 from dbloupe.gate.connection import Connection
-from dbloupe.gate.grants import Grant
 from dbloupe.gate.result_cache import ResultCache
+from dbloupe.gate.roles import Grant
 from dbloupe.gate.visit import Visit
 from dbloupe.guard.protection.confinement import SchemaDeniedError
 from dbloupe.guard.refusal import WHOLE_TEXT, RefusalError

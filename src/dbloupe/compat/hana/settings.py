@@ -182,5 +182,5 @@ class HanaSettings:
             yield f"{self._given('read_only')[1]} turns read-only mode off"
         if self.web:
             yield f"{self._given('transport')[1]} opens port {self.web.port} on {self.web.host}"
-        if not self._flags.config and os.path.isfile(file.NAME):  # noqa: PTH113 (never raises)
+        if not self._flags.config and os.path.isfile(file.NAME):
             yield f"{file.NAME} in the working folder is read only if --config names it"

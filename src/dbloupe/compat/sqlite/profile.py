@@ -163,7 +163,7 @@ class SQLite(Profile):
         is_default = bool(self._default) and file == real_path(self._default or "")
         if not file or not (is_default or self._folders.hold(file)):
             raise typed("DatabaseConfigError", "db_path is outside the folders that this server may read.")
-        if not os.path.isfile(file):  # noqa: PTH113 (never raises)
+        if not os.path.isfile(file):
             raise typed("DatabaseNotFoundError", f"There is no database file {file}")
         url = Url("sqlite", path=str(file), options={"busy_timeout": "10"}, folder=Path(file.anchor))
         async with self._files.using(ConnectionSettings("sqlite", url, limits=self._limits)) as connection:

@@ -19,13 +19,9 @@ class Token(NamedTuple):
 
 
 # Without the refusals, which have no say over what the server itself wrote.
-_TOKEN = replace(DIALECT.lexicon, refused={}).pattern
+_LEXICON = replace(DIALECT.lexicon, refused={})
 
 
 def tokens_of(sql: str) -> list[Token]:
-    found = ((str(match.lastgroup), match[0], match.start()) for match in _TOKEN.finditer(sql))
-    return [
-        Token(kind, text, start, text.upper() if kind in {"word", "symbol"} else "")
-        for kind, text, start in found
-        if kind not in {"space", "comment"}
-    ]
+    found = ((str(match.lastgroup), match[0], match.start()) for match in _LEXICON.tokens(sql))
+    return [Token(kind, text, start, text.upper() if kind in {"word", "symbol"} else "") for kind, text, start in found]

@@ -7,7 +7,7 @@ from operator import itemgetter
 
 from dbloupe.engines.contract import Catalog, Listing
 from dbloupe.engines.cubrid import definitions
-from dbloupe.engines.cubrid.dialect import DIALECT, SYSTEM_SCHEMA, bracketed
+from dbloupe.engines.cubrid.dialect import DIALECT, SYSTEM_SCHEMA
 from dbloupe.engines.cubrid.literals import literals
 from dbloupe.engines.cubrid.server import Reader, Record
 from dbloupe.engines.cubrid.stored_code import view_queries
@@ -64,7 +64,7 @@ class CUBRIDCatalog(Catalog):
             if parents := {table.name for table in tables if table.partitions}:
                 counted_for |= {part: parent for part, parent in self._partitions().items() if parent in parents}
             for name, table in counted_for.items():
-                for record in self._about(f"GET STATISTICS '#objects' OF {bracketed(name)}"):
+                for record in self._about(f"GET STATISTICS '#objects' OF {DIALECT.quote_table(name)}"):
                     rows[table] += sum(record.values())
         return +rows
 
@@ -196,7 +196,7 @@ class CUBRIDCatalog(Catalog):
         """Only a table's DDL names a key's target, so that of each table which could point to these is read."""
         widths = set(map(len, primary_keys.values()))
         sources = self._grouped("SELECT * FROM db_index WHERE is_foreign_key = 'YES'")
-        for name in sorted(sources, key=bracketed):
+        for name in sorted(sources, key=DIALECT.quote_table):
             if name in primary_keys or any(key["key_count"] in widths for key in sources[name]):
                 ddl = self._create_table(name)
                 for key in sorted(sources[name], key=itemgetter("index_name")):
@@ -206,10 +206,11 @@ class CUBRIDCatalog(Catalog):
         """Types that db_attribute gives only in part."""
         if not any(each["data_type"] in definitions.COMPOSITE_TYPES for each in attributes):
             return {}
-        return {each["Field"]: each["Type"] for each in self._about(f"SHOW COLUMNS FROM {bracketed(table)}")}
+        shown = self._about(f"SHOW COLUMNS FROM {DIALECT.quote_table(table)}")
+        return {each["Field"]: each["Type"] for each in shown}
 
     def _create_table(self, table: TableName) -> str:
-        return "".join(each["CREATE TABLE"] for each in self._about(f"SHOW CREATE TABLE {bracketed(table)}"))
+        return "".join(each["CREATE TABLE"] for each in self._about(f"SHOW CREATE TABLE {DIALECT.quote_table(table)}"))
 
     def _about(self, sql: str) -> list[Record]:
         """Nothing, for a table that was dropped or revoked since it was listed."""

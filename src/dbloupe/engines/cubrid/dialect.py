@@ -16,7 +16,6 @@ from dbloupe.engines.dialect import (
     strip_quotes,
     words,
 )
-from dbloupe.model.catalog import TableName
 
 # Stands for the catalogue's own views, which belong to dba and yet have bare names for everyone.
 SYSTEM_SCHEMA = "(system)"
@@ -128,8 +127,3 @@ DIALECT = Dialect(
     dots=frozenset({".", "->"}),
     name_quotes=("[", "]"),
 )
-
-
-def bracketed(table: TableName) -> str:
-    """With its owner and quoted, for SQL that dbloupe writes itself."""
-    return ".".join(DIALECT.quote(part) for part in (table.schema, table.name) if part)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection, Iterable, Iterator
 
-from dbloupe.engines.cubrid.dialect import DIALECT, bracketed
+from dbloupe.engines.cubrid.dialect import DIALECT
 from dbloupe.engines.cubrid.literals import literal
 from dbloupe.engines.cubrid.server import Reader, Record
 from dbloupe.model.catalog import TableName
@@ -42,7 +42,7 @@ def code_behind(session: Reader, mentions: Collection[Mention], trusted: Collect
     indirect = {
         name for name, kind in kinds.items() if kind in {"VCLASS", "SYNONYM"} and (name.bare or name.schema in users)
     }
-    for name in sorted(indirect | unlisted, key=bracketed):
+    for name in sorted(indirect | unlisted, key=DIALECT.quote_table):
         queries = view_queries(session, name) if kinds.get(name) == "VCLASS" else []
         yield from (StoredCode(name.name, body=query) for query in queries)
         yield StoredCode(name.name, body=_calls_when_compiled(session, name, " ".join(queries)))
@@ -83,7 +83,7 @@ def _calls_when_compiled(session: Reader, name: TableName, own_text: str) -> str
     # ALL takes in the views that inherit from it. The join makes sure that there is a plan to print.
     for scope in "ALL", "ONLY":
         try:
-            plan = session.plan(f"SELECT * FROM {scope} {bracketed(name)} v, db_root")
+            plan = session.plan(f"SELECT * FROM {scope} {DIALECT.quote_table(name)} v, db_root")
         except LoupeError as error:
             # What is missing or forbidden here is so for the statement too, which then gets the better error.
             if error.kind not in {ErrorKind.UNKNOWN_TABLE, ErrorKind.PERMISSION}:

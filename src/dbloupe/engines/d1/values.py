@@ -7,6 +7,7 @@ from msgspec import Meta
 
 from dbloupe.engines.http.failures import malformed
 from dbloupe.engines.sqlite.remote_session import Stored, as_stored
+from dbloupe.model.errors import first_few
 from dbloupe.model.results import Cursor
 from dbloupe.model.statement import Statement
 
@@ -55,5 +56,5 @@ def cursor_of(columns: Sequence[str], rows: Sequence[Sequence[Cell]], caveats: S
 
 
 def _rounding_note(columns: Sequence[str]) -> str:
-    named = ", ".join(name[:40] for name in columns[:_COLUMNS_NAMED]) + " and more" * (len(columns) > _COLUMNS_NAMED)
+    named = first_few([name[:40] for name in columns], _COLUMNS_NAMED)
     return f"D1 may have rounded the integers beyond 2^53 in {named}. Select CAST(x AS TEXT) for every digit."

@@ -14,7 +14,6 @@ from dbloupe.engines.dialect import (
     words,
 )
 from dbloupe.engines.duckdb.phrasebook import PHRASEBOOK
-from dbloupe.model.catalog import TableName
 
 # DuckDB turns these into plain spaces before it reads a statement. That pass knows neither /* */ nor E'\'', so after
 # one of those it may leave them in, and they are then letters.
@@ -51,11 +50,6 @@ class SchemaPath(str):
 class DuckDBDialect(Dialect):
     def spell_schema(self, schema: str) -> str:
         return ".".join(map(self.spell, schema.parts if isinstance(schema, SchemaPath) else (schema,)))
-
-    def spell_table(self, table: TableName) -> str:
-        if table.bare or table.schema is None:
-            return self.spell(table.name)
-        return f"{self.spell_schema(table.schema)}.{self.spell(table.name)}"
 
 
 DIALECT = DuckDBDialect(

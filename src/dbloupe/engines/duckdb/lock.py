@@ -3,6 +3,7 @@
 import duckdb
 
 from dbloupe.engines.duckdb.options import Options
+from dbloupe.engines.files import has_duckdb_header
 from dbloupe.model.errors import ErrorKind, LoupeError
 
 _SETTINGS: dict[str, str | bool] = {
@@ -28,9 +29,8 @@ _ONCE_OPEN = """
 
 def open_locked(options: Options, *, writable: bool) -> duckdb.DuckDBPyConnection:
     # Given another kind of file, DuckDB would look for an extension that reads it.
-    with options.file.open("rb") as opened:
-        if opened.read(12)[8:] != b"DUCK":
-            raise LoupeError(ErrorKind.CONNECTION, f"{options.file} is not a DuckDB database")
+    if not has_duckdb_header(options.file):
+        raise LoupeError(ErrorKind.CONNECTION, f"{options.file} is not a DuckDB database")
     database = duckdb.connect(
         options.file.absolute(),
         read_only=not writable,

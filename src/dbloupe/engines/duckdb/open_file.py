@@ -8,6 +8,7 @@ import threading
 import time
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import duckdb
 
@@ -15,7 +16,7 @@ from dbloupe.engines.duckdb.errors import opening_error
 from dbloupe.engines.duckdb.lock import open_locked
 from dbloupe.engines.duckdb.options import Options
 from dbloupe.engines.duckdb.stored_code import Definitions
-from dbloupe.engines.files import file_identity
+from dbloupe.engines.files import Identity, file_identity
 from dbloupe.model.deadline import Deadline
 from dbloupe.model.errors import ErrorKind, LoupeError
 
@@ -27,24 +28,23 @@ _open_files: dict[Path, "OpenFile"] = {}
 _open_files_lock = threading.Lock()
 
 
+class Opening(NamedTuple):
+    identity: Identity
+    memory_limit: str
+    threads: int
+    writable: bool
+
+
 @dataclass(slots=True)
 class OpenFile:
     path: Path
-    # The file's identity and the settings that it was opened with.
-    opened_as: tuple[tuple[int, int], str, int, bool]
+    opened_as: Opening
     database: duckdb.DuckDBPyConnection
     holders: int = 0
     # Nobody can write while the file is open, so these cannot go stale.
     definitions: Definitions | None = None
     # DuckDB answers nothing more after an internal error.
     broken: bool = False
-
-    def is_still_at(self, path: Path) -> bool:
-        """An open file lives on after it is deleted or replaced, and would serve old data for ever."""
-        try:
-            return file_identity(path) == self.opened_as[0]
-        except LoupeError:
-            return False
 
     def release(self) -> None:
         with _open_files_lock:
@@ -66,7 +66,7 @@ def hold(options: Options, deadline: Deadline, *, writable: bool = False) -> Ope
 
 
 def _hold_now(options: Options, writable: bool) -> OpenFile:
-    wanted = (file_identity(options.file), options.memory_limit, options.threads, writable)
+    wanted = Opening(file_identity(options.file), options.memory_limit, options.threads, writable)
     path = options.file.resolve()
     with _open_files_lock:
         if path not in _open_files:
@@ -78,7 +78,7 @@ def _hold_now(options: Options, writable: bool) -> OpenFile:
         if file.opened_as != wanted or file.broken:
             why = (
                 "and reads and writes take turns"
-                if file.opened_as[3] != writable
+                if file.opened_as.writable != writable
                 else "in an earlier state or with other URL options"
             )
             message = f"another call is still using {options.file}, {why}"

@@ -13,6 +13,7 @@ from dbloupe.engines.duckdb.options import Options
 from dbloupe.engines.duckdb.plans import explain
 from dbloupe.engines.duckdb.results import run
 from dbloupe.engines.duckdb.stored_code import Definitions
+from dbloupe.engines.files import is_still_there
 from dbloupe.model.deadline import Deadline
 from dbloupe.model.results import Cursor, Plan
 from dbloupe.model.statement import Mention, Statement, StoredCode
@@ -61,4 +62,4 @@ class DuckDBSession(Session):
 
     @property
     def usable(self) -> bool:
-        return not self._file.broken and self._file.is_still_at(self._path)
+        return not self._file.broken and is_still_there(self._path, self._file.opened_as.identity)

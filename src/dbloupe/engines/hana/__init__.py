@@ -49,7 +49,7 @@ class HANA(Engine):
     def transport(self, login: Login) -> Transport:
         target = self._target
         checked = Encryption.VERIFIED if target.verified else Encryption.UNVERIFIED
-        if target.options.get("sslHostNameInCertificate") == "*":
-            checked = Encryption.AUTHORITY_ONLY if target.verified else checked
+        if target.verified and target.options.get("sslHostNameInCertificate") == "*":
+            checked = Encryption.AUTHORITY_ONLY
         fix = "Use hana:// with no option that turns TLS or its checks off. sslTrustStore names a private authority."
         return Transport(target.host, checked if target.encrypted else Encryption.NONE, fix)

@@ -1,6 +1,5 @@
 """HANA's users."""
 
-from dbloupe.engines.accounts import full_name
 from dbloupe.engines.contract import Accounts, Session
 from dbloupe.engines.hana.catalog_sql import POWERS
 from dbloupe.engines.hana.dialect import DIALECT
@@ -25,7 +24,7 @@ def _script(session: Session, reader: Reader) -> Script:
     yield Remark("A user needs a password from the start, so first make it yourself:")
     yield Remark(f'CREATE USER {account} PASSWORD "..." NO FORCE_FIRST_PASSWORD_CHANGE;')
     for each in reader.readable:
-        yield f"GRANT SELECT ON {full_name(each.table.name, DIALECT)} TO {account}"
+        yield f"GRANT SELECT ON {DIALECT.quote_table(each.table.name)} TO {account}"
     yield Remark("It may still make tables in its own schema.")
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from dbloupe.engines.contract import Session
 from dbloupe.engines.dialect import SINGLE_QUOTED, strip_quotes
-from dbloupe.engines.hana.dialect import DIALECT, tokens_of
+from dbloupe.engines.hana.dialect import DIALECT
 from dbloupe.model.catalog import TableName
 from dbloupe.model.errors import ErrorKind, LoupeError
 from dbloupe.model.statement import Statement
@@ -71,7 +71,7 @@ def checked_call(session: Session, statement: Statement, current_schema: str) ->
     """None for any other statement. A CALL is refused unless that very procedure is marked read-only."""
     if DIALECT.opening_word(statement.pieces[0]) != "CALL":
         return None
-    *qualifier, name = _called_name(list(tokens_of(statement.render()))[1:])
+    *qualifier, name = _called_name(list(DIALECT.lexicon.tokens(statement.render()))[1:])
     subject = f"CALL {DIALECT.spell(name)}"
     places = [TableName(schema, name) for schema in qualifier or (current_schema, "PUBLIC")]
     for _ in range(_MOST_SYNONYM_STEPS):
@@ -109,7 +109,7 @@ def _called_name(tokens: Sequence[re.Match[str]]) -> list[str]:
 def _argument_texts(sql: str) -> list[str]:
     """What stands between the commas, from the first parenthesis on."""
     arguments: list[list[str]] = [[]]
-    for depth, text in _with_depth([token[0] for token in tokens_of(sql)]):
+    for depth, text in _with_depth([token[0] for token in DIALECT.lexicon.tokens(sql)]):
         if depth == 1 and text == ",":
             arguments.append([])
         elif depth or any(arguments):

@@ -1,8 +1,5 @@
 """HANA's tokens and its reading statements."""
 
-import re
-from collections.abc import Iterator
-
 from dbloupe.engines.dialect import DOUBLE_QUOTED, NON_ASCII, SINGLE_QUOTED, Dialect, Form, Lexicon, Writing, words
 from dbloupe.engines.hana.phrasebook import PHRASEBOOK
 
@@ -57,7 +54,3 @@ DIALECT = Dialect(
         UTCTIMESTAMP VALUES WHEN WHERE WHILE WINDOW WITH WITHIN
     """),
 )
-
-
-def tokens_of(sql: str) -> Iterator[re.Match[str]]:
-    return (found for found in DIALECT.lexicon.pattern.finditer(sql) if found.lastgroup not in {"space", "comment"})

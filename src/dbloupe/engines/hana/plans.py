@@ -10,7 +10,7 @@ from itertools import islice
 from typing import Any
 
 from dbloupe.engines.contract import Session
-from dbloupe.engines.hana.dialect import DIALECT, tokens_of
+from dbloupe.engines.hana.dialect import DIALECT
 from dbloupe.engines.hana.link import Link
 from dbloupe.engines.hana.values import parameters
 from dbloupe.model.deadline import Deadline
@@ -34,7 +34,7 @@ log = logging.getLogger(__name__)
 
 def explained_query(statement: Statement) -> Statement | None:
     """What follows EXPLAIN PLAN FOR, if that is how the statement begins."""
-    opening = list(islice(tokens_of(statement.pieces[0]), 3))
+    opening = list(islice(DIALECT.lexicon.tokens(statement.pieces[0]), 3))
     if [token[0].upper() for token in opening] != ["EXPLAIN", "PLAN", "FOR"]:
         return None
     query = replace(statement, pieces=(statement.pieces[0][opening[-1].end() :], *statement.pieces[1:]))

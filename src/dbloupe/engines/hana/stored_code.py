@@ -6,7 +6,7 @@ from itertools import chain
 
 from dbloupe.engines.contract import Session
 from dbloupe.engines.hana.catalog_sql import in_batches
-from dbloupe.engines.hana.dialect import DIALECT, tokens_of
+from dbloupe.engines.hana.dialect import DIALECT
 from dbloupe.model.statement import Mention, StoredCode
 
 _DEFINITIONS = """
@@ -43,7 +43,7 @@ def _hides_nextval(body: str) -> bool:
     """Whether NEXTVAL stands where the guard does not read: in dynamic SQL, or after an unclear comment."""
     if not _NEXTVAL.search(body):
         return False
-    tokens = list(tokens_of(body))
+    tokens = list(DIALECT.lexicon.tokens(body))
     if any(token.lastgroup in {"refused", "unclosed"} for token in tokens):
         return True
     is_dynamic = any(token[0].upper() in {"EXEC", "EXECUTE", "APPLY_FILTER"} for token in tokens)

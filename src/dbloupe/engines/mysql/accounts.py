@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from dbloupe.engines.accounts import full_name, select_on
+from dbloupe.engines.accounts import select_on
 from dbloupe.engines.contract import Accounts, Session
 from dbloupe.engines.dialect import BACKTICKED
 from dbloupe.engines.mysql.catalog_sql import SYSTEM_SCHEMAS
@@ -11,7 +11,7 @@ from dbloupe.engines.mysql.dialect import DIALECT
 from dbloupe.model.account import Reader, Remark, Script
 from dbloupe.model.catalog import TableName
 from dbloupe.model.diagnosis import Diagnosis, Finding, Severity
-from dbloupe.model.errors import ErrorKind, LoupeError
+from dbloupe.model.errors import ErrorKind, LoupeError, first_few
 
 # REFERENCES lets an account see a table's definition. Without CREATE or ALTER it can do no more.
 _READING_PRIVILEGES = frozenset(
@@ -33,8 +33,7 @@ def powers_in(grants: Iterable[str]) -> str:
         if grant := re.match(r"GRANT (.+?) ON ", line):
             held |= dict.fromkeys(name.strip() for name in grant[1].split(","))
             held |= {"GRANT OPTION": None} if "WITH GRANT OPTION" in line else {}
-    powers = [name for name in held if name not in _READING_PRIVILEGES]
-    return ", ".join(powers[:_PRIVILEGES_NAMED]) + " and more" * (len(powers) > _PRIVILEGES_NAMED)
+    return first_few([name for name in held if name not in _READING_PRIVILEGES], _PRIVILEGES_NAMED)
 
 
 def _review(session: Session) -> Diagnosis:
@@ -53,7 +52,7 @@ def _script(session: Session, reader: Reader) -> Script:
     if any(each.columns for each in reader.readable):
         yield Remark("REFERENCES shows the names of the other columns, which dbloupe needs to hide or mask them.")
     for each in reader.readable:
-        table = full_name(each.table.name, DIALECT)
+        table = DIALECT.quote_table(each.table.name)
         if each.table.name.schema in SYSTEM_SCHEMAS:
             yield Remark(f"{table} is not granted: it is the server's own.")
         elif telling := [column for column in each.protected if (each.table.name, column) in histograms]:

@@ -27,7 +27,7 @@ def inspect(schema: str, name: str, text: str, sql_mode: Collection[str] = ()) -
     """The body is rewritten for the guard: without strings, and with each name in the database that the code is in."""
     lexicon = lexicon_under(sql_mode)
     keys, body = [""], []
-    tokens = [token for token in lexicon.pattern.finditer(text) if token.lastgroup not in {"space", "comment"}]
+    tokens = list(lexicon.tokens(text))
     for token, following in zip(tokens, [*(token[0] for token in tokens[1:]), ""], strict=False):
         kind, after_dot = token.lastgroup, keys[-1] == "."
         # In MSSQL mode MariaDB also quotes names in square brackets.

@@ -124,4 +124,4 @@ def _with_whole_paths(options: Mapping[str, str], folder: Path) -> dict[str, str
 
 
 def _whole_path(text: str, folder: Path) -> Path:
-    return folder / os.path.expanduser(text)  # noqa: PTH111 (never raises)
+    return folder / os.path.expanduser(text)

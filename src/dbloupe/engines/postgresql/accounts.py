@@ -1,13 +1,14 @@
 """PostgreSQL's roles: what one could do beyond reading, and the SQL for one that cannot."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
-from dbloupe.engines.accounts import full_name, select_on
+from dbloupe.engines.accounts import select_on
 from dbloupe.engines.contract import Accounts, Session
 from dbloupe.engines.postgresql.dialect import DIALECT
 from dbloupe.model.account import Reader, Remark, Script
 from dbloupe.model.catalog import TableName
 from dbloupe.model.diagnosis import Diagnosis, Finding, Severity
+from dbloupe.model.errors import first_few
 
 _NAMES_SHOWN = 5
 _OWN_SCHEMA = "n.nspname !~ '^(pg_|information_schema$)'"
@@ -62,13 +63,8 @@ def _review(session: Session) -> Diagnosis:
     findings = []
     for power, query in _POWERS.items():
         if names := sorted({name for (name,) in session.fetch(f"{_MINE} {query}")}):
-            findings.append(Finding(Severity.WARNING, f"The role {power} {_some(names)}."))
+            findings.append(Finding(Severity.WARNING, f"The role {power} {first_few(names, _NAMES_SHOWN)}."))
     return Diagnosis(findings)
-
-
-def _some(names: Sequence[str]) -> str:
-    more = len(names) - _NAMES_SHOWN
-    return ", ".join(names[:_NAMES_SHOWN]) + f" and {more} more" * (more > 0)
 
 
 def _script(session: Session, reader: Reader) -> Script:
@@ -83,7 +79,7 @@ def _script(session: Session, reader: Reader) -> Script:
     for schema in dict.fromkeys(each.table.name.schema or "" for each in reader.readable):
         yield f"GRANT USAGE ON SCHEMA {DIALECT.quote(schema)} TO {role}"
     for each in reader.readable:
-        yield f"GRANT {select_on(each, DIALECT)} ON TABLE {full_name(each.table.name, DIALECT)} TO {role}"
+        yield f"GRANT {select_on(each, DIALECT)} ON TABLE {DIALECT.quote_table(each.table.name)} TO {role}"
     yield "COMMIT"
     yield Remark(rf"Give the role a password. In psql: \password {role}")
     if rights := list(_rights_of_everyone(session, reader)):
@@ -98,9 +94,9 @@ def _rights_of_everyone(session: Session, reader: Reader) -> Iterator[str]:
     for schema, name, may_read, may_write in session.fetch(_PUBLIC_TABLES):
         table = TableName(schema, name)
         if may_read and table in protected:
-            yield f"ALL ON TABLE {full_name(table, DIALECT)}"
+            yield f"ALL ON TABLE {DIALECT.quote_table(table)}"
         elif may_write:
-            yield f"INSERT, UPDATE, DELETE, TRUNCATE, TRIGGER ON TABLE {full_name(table, DIALECT)}"
+            yield f"INSERT, UPDATE, DELETE, TRUNCATE, TRIGGER ON TABLE {DIALECT.quote_table(table)}"
     yield from (right for (right,) in session.fetch(_OTHER_PUBLIC_RIGHTS))
 
 

@@ -85,7 +85,7 @@ def _files(url: Url) -> dict[str, str]:
             # The OpenSSL inside psycopg's wheels looks for the system's roots in a folder that no system has.
             files[option] = ssl.get_default_verify_paths().cafile or "system"
             continue
-        files[option] = str(url.folder / os.path.expanduser(url.options[option]))  # noqa: PTH111 (never raises)
+        files[option] = str(url.folder / os.path.expanduser(url.options[option]))
         if not os.access(files[option], os.R_OK):
             raise LoupeError(ErrorKind.CONNECTION, f"{option}: the file {files[option]} is missing or unreadable")
     if "sslcrl" in files and not _holds_revocations(files["sslcrl"]):

@@ -6,7 +6,6 @@ from typing import Any
 
 import psycopg
 from psycopg.pq import TransactionStatus
-from psycopg.pq.abc import PGresult
 
 from dbloupe.engines.postgresql import values
 from dbloupe.engines.postgresql.errors import connect_error
@@ -69,5 +68,5 @@ class PostgreSQLWriter(TransactionWriter):
         settings = for_transaction(set_locally(EXACT), self.deadline, tenant)
         self._pipeline.perform(values.command(settings), self.deadline)
 
-    def _perform(self, sql: str) -> PGresult:
-        return self._pipeline.perform(Command(sql), self.deadline)
+    def _perform(self, sql: str) -> None:
+        self._pipeline.perform(Command(sql), self.deadline)

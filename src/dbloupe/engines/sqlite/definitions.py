@@ -53,7 +53,7 @@ def read_table(sql: str) -> TableDefinition:
 
 def read_index(sql: str) -> tuple[list[str], str | None]:
     """The text of each key, and a partial index's condition."""
-    tokens = [token for token in _tokens(sql) if token.lastgroup != "comment"]
+    tokens = list(DIALECT.lexicon.tokens(sql))
     keys = _first_list(tokens)
     after_keys = tokens[tokens.index(keys[-1][-1]) + 2 :]
     without_direction = (key[:-1] if key[-1][0].upper() in {"ASC", "DESC"} else key for key in keys)

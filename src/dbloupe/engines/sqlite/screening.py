@@ -2,7 +2,6 @@
 
 import re
 import sqlite3
-from collections.abc import Iterator
 from contextlib import closing
 from enum import Enum, auto
 from itertools import islice
@@ -31,7 +30,7 @@ def screen(statement: Statement) -> Verdict:
     if "\0" in sql or holds_second_statement(sql):
         raise LoupeError(ErrorKind.REFUSED, "the SQL holds more than one statement", "Send one in each call.")
     _check_placeholders(statement)
-    opening = [token[0].upper() for token in islice(_tokens(sql), len(_EXPLAIN) + 1)]
+    opening = [token[0].upper() for token in islice(DIALECT.lexicon.tokens(sql), len(_EXPLAIN) + 1)]
     if next((word for word in opening if word not in _EXPLAIN), None) == "PRAGMA":
         _check_pragma(sql)
         return Verdict.PRAGMA
@@ -46,7 +45,8 @@ def holds_second_statement(sql: str) -> bool:
 def _check_placeholders(statement: Statement) -> None:
     """Left in, one would read as NULL or take the value of another."""
     for piece in statement.pieces:
-        if any(token.lastgroup == "symbol" and _PLACEHOLDER.match(piece, token.start()) for token in _tokens(piece)):
+        symbols = (token for token in DIALECT.lexicon.tokens(piece) if token.lastgroup == "symbol")
+        if any(_PLACEHOLDER.match(piece, symbol.start()) for symbol in symbols):
             message = "the SQL has a placeholder with no value"
             raise LoupeError(ErrorKind.INVALID_ARGUMENT, message, "Write :name, and give name in params.")
 
@@ -60,7 +60,3 @@ def _check_pragma(sql: str) -> None:
         except sqlite3.Error as error:
             if getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_AUTH:
                 raise LoupeError(ErrorKind.REFUSED, "this PRAGMA does more than read") from None
-
-
-def _tokens(sql: str) -> Iterator[re.Match[str]]:
-    return (token for token in DIALECT.lexicon.pattern.finditer(sql) if token.lastgroup not in {"space", "comment"})

@@ -5,12 +5,11 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from dbloupe.engines.contract import Session
-from dbloupe.engines.files import file_identity
+from dbloupe.engines.files import file_identity, is_still_there
 from dbloupe.engines.sqlite.driver import errors_translated, open_file, values_of
 from dbloupe.engines.sqlite.file_catalog import FileCatalog
 from dbloupe.engines.sqlite.lock import lock_down
 from dbloupe.engines.sqlite.plans import explain
-from dbloupe.model.errors import LoupeError
 from dbloupe.model.results import Cursor, Plan
 from dbloupe.model.statement import Statement
 
@@ -48,8 +47,4 @@ class SQLiteSession(Session):
 
     @property
     def usable(self) -> bool:
-        """An open file lives on after it is deleted or replaced, and would serve old data for ever."""
-        try:
-            return file_identity(self._file) == self._identity
-        except LoupeError:
-            return False
+        return is_still_there(self._file, self._identity)

@@ -2,7 +2,6 @@
 
 from dbloupe.engines.dialect import DOUBLE_QUOTED, SINGLE_QUOTED, Dialect, Form, Lexicon, ascii_lower, words
 from dbloupe.engines.trino.phrasebook import PHRASEBOOK
-from dbloupe.model.catalog import TableName
 
 _COMMENT = r"--[^\r\n]*+|/\*.*?\*/"
 _GAP = rf"(?>[ \t\r\n]++|{_COMMENT})"
@@ -23,10 +22,6 @@ class CatalogSchema(str):
 class TrinoDialect(Dialect):
     def spell_schema(self, schema: str) -> str:
         return str(schema) if isinstance(schema, CatalogSchema) else self.spell(schema)
-
-    def spell_table(self, table: TableName) -> str:
-        name = self.spell(table.name)
-        return name if table.bare or table.schema is None else f"{self.spell_schema(table.schema)}.{name}"
 
 
 DIALECT = TrinoDialect(

@@ -48,7 +48,7 @@ def literal(value: object) -> str:
 
 def _end_of_plain_explain(sql: str) -> int:
     """After EXPLAIN and its options; 0 for any other statement, and for EXPLAIN ANALYZE."""
-    tokens = [token for token in DIALECT.lexicon.pattern.finditer(sql) if token.lastgroup not in {"space", "comment"}]
+    tokens = list(DIALECT.lexicon.tokens(sql))
     keys = [token[0].upper() for token in tokens]
     if keys[:1] != ["EXPLAIN"] or keys[1:2] == ["ANALYZE"]:
         return 0

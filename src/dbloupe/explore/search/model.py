@@ -57,7 +57,7 @@ class Model:
 
 
 def _files(name: str, folder: Path) -> tuple[Path, Path]:
-    if (local := folder / os.path.expanduser(name)).is_dir():  # noqa: PTH111 (never raises)
+    if (local := folder / os.path.expanduser(name)).is_dir():
         candidates = [local / file for file in _MODEL_FILES]
         return next(filter(Path.exists, candidates), candidates[-1]), local / "tokenizer.json"
     from huggingface_hub import hf_hub_download

@@ -4,9 +4,9 @@ sqlglot ends some strings and comments elsewhere than the engines do. So it is g
 they are blanked, and only positions are taken from its answer.
 """
 
-from collections import Counter
 import logging
 import re
+from collections import Counter
 from collections.abc import Iterator
 
 import sqlglot
