@@ -122,8 +122,7 @@ def test_pgbouncer_in_transaction_mode_works_and_keeps_nothing_of_ours(serve, po
         ) == [("0", 0)]
 
 
-def test_a_full_pool_answers_busy(serve, database, monkeypatch):
-    monkeypatch.setattr("dbloupe.gate.pool._QUEUE_SECONDS", 0.2)
+def test_a_full_pool_answers_busy(serve, database):
     assistant = serve(database.url, "--pool-size=1")
     slow = assistant.start("query", sql=SLEEP)
     eventually(lambda: database.running("slow_marker"))
