@@ -11,6 +11,10 @@ from pathlib import Path
 _HELLO = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "benchmark", "version": "1"}}
 
 
+class CallFailedError(Exception):
+    pass
+
+
 class BareClient:
     def __init__(self, command, variables=None):
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
@@ -30,8 +34,12 @@ class BareClient:
         """The reply's text, and the seconds from the request's first byte to the reply's last."""
         result, seconds = self._request("tools/call", {"name": tool, "arguments": arguments})
         text = "\n".join(block["text"] for block in result["content"])
-        assert not result.get("isError"), text
+        if result.get("isError"):
+            raise CallFailedError(text)
         return text, seconds
+
+    def tools(self):
+        return self._request("tools/list", {})[0]["tools"]
 
     def peak_mb(self):
         """Linux only."""
@@ -44,7 +52,8 @@ class BareClient:
         while line := self._server.stdout.readline():
             seconds, reply = time.perf_counter() - started, json.loads(line)
             if reply.get("id") == number:
-                assert "result" in reply, reply
+                if "result" not in reply:
+                    raise CallFailedError(reply)
                 return reply["result"], seconds
         raise AssertionError(f"{self._server.args[0]} ended")
 

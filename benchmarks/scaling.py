@@ -75,13 +75,12 @@ def clients(postgres, folder, size):
                 assert not result.is_error, result.content[0].text
 
     async def all_at_once(server):
-        await visit(server)
         started = time.perf_counter()
         await asyncio.gather(*(visit(server) for _ in range(size)))
         return (time.perf_counter() - started) * 1000
 
     with over_http(config(folder, {"http": {"calls_per_minute": 10**6}}), postgres.new_database(_USERS).url) as server:
-        return {"ten calls each, over HTTP": asyncio.run(all_at_once(server))}
+        return {"ten calls each, over HTTP": median([asyncio.run(all_at_once(server)) for _ in range(6)][1:])}
 
 
 JOBS = {

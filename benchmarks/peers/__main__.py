@@ -12,6 +12,7 @@ from statistics import median
 import platformdirs
 
 from benchmarks.peers import servers
+from benchmarks.peers.behaviour import behaviour
 from benchmarks.peers.chart import chart
 from tests.support.postgres import PostgresServer
 
@@ -103,6 +104,13 @@ def report(figures):
     return all_met
 
 
+def report_behaviour(found):
+    print(f"| | {' | '.join(found)} |\n{'|---' * (len(found) + 1)}|")
+    for trial in found["dbloupe"]:
+        print(f"| {trial} | {' | '.join(each[trial] for each in found.values())} |")
+    print()
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     usual = platformdirs.user_cache_path("dbloupe-peers")
@@ -115,7 +123,9 @@ def main():
         database = postgres.new_database(TABLE)
         peers = [servers.toolbox(database, folder), servers.dbhub(database, folder)]
         peers += filter(None, [servers.postgres_mcp_pro(database, folder, options.pro_python)])
-        figures = measure([servers.dbloupe(database, folder), *peers, servers.sdk_alone(folder)], database)
+        ours = servers.dbloupe(database, folder)
+        figures = measure([servers.with_room_for_all_rows(ours), *peers, servers.sdk_alone(folder)], database)
+        report_behaviour({server.name: behaviour(server, database) for server in (ours, *peers)})
     if options.chart:
         options.chart.write_text(chart(figures), encoding="utf-8")
     return not report(figures)

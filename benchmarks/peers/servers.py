@@ -2,7 +2,7 @@
 
 import subprocess
 import sys
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from benchmarks.bare_client import BareClient
@@ -24,7 +24,11 @@ class Server:
 def dbloupe(database, folder):
     """Installed as the others are, and as a user would have it."""
     _install(folder / "dbloupe", sys.executable, "--reinstall-package=dbloupe", Path(__file__).parents[2])
-    return Server("dbloupe", [folder / "dbloupe/bin/dbloupe", "serve", database.url, "--max-bytes=4000000"], "query")
+    return Server("dbloupe", [folder / "dbloupe/bin/dbloupe", "serve", database.url], "query")
+
+
+def with_room_for_all_rows(server):
+    return replace(server, command=[*server.command, "--max-bytes=4000000"])
 
 
 def sdk_alone(folder):
