@@ -118,6 +118,8 @@ DOORS = {
         "SELECT count(*) FROM users NATURAL JOIN (SELECT 'canary1@x.test' AS email) x": [[0]],
         'SELECT U&"\\0065mail" FROM U&"\\0075sers" WHERE id = 1': [[None]],
         "SELECT max(email), count(*) FROM ONLY users": [[None, 4]],
+        "SELECT max(email), count(*) FROM users *": [[None, 5]],
+        "SELECT max(u.email), count(*) FROM users * AS u": [[None, 5]],
         "SELECT max(x::text) FROM (TABLE users) x": [["(5,Ed,,,Rome)"]],
         "SELECT x FROM users u, LATERAL (SELECT u.email) l(x) WHERE id = 1": [[None]],
         "SELECT u.name FROM users u GROUP BY u.id HAVING u.id = 1": [["Ann"]],
@@ -261,6 +263,14 @@ def test_a_side_door_gives_nothing_protected(assistant, sql, rows):
     assert not MARKER.search(str(error))
     assert HIDDEN_NAMES.search(sql) or not HIDDEN_NAMES.search(str(error))
     assert "unexpected" not in error["message"]
+
+
+@pytest.mark.parametrize("assistant", ["sqlite"], indirect=True)
+@pytest.mark.parametrize("hint", ["NOT INDEXED", "u NOT INDEXED", "INDEXED BY users_pin_idx"])
+def test_a_hint_on_a_protected_table_is_refused_with_its_reason(assistant, hint):
+    error = assistant.error("query", sql=f"SELECT id FROM users {hint}")
+    assert error["error"] == "refused"
+    assert "Leave out the hint" in str(error)
 
 
 @pytest.mark.parametrize("assistant", EXTRAS, indirect=True)

@@ -40,7 +40,8 @@ class Projection:
             self._drop_schemas(edits)
         if tokens[first - 1].key == "TABLE":
             first, text = first - 1, f"SELECT * FROM {text}"
-        edits.replace(first, reference.last, text)
+        # A * after the name takes in the tables that inherit from it, as the name alone does.
+        edits.replace(first, reference.last + (tokens[reference.last + 1].key == "*"), text)
         self._complete_group_by(edits)
         self._spell_out_stars(edits)
 
