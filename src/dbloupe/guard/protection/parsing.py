@@ -99,9 +99,8 @@ class _Reader:
             self._index(alias and alias.this),
             self._definition(table, parts[0]) if len(parts) == 1 else None,
             needs_the_table=isinstance(table.parts[-1], exp.Func)
-            # NOT INDEXED is held as False.
-            or table.args.get("indexed") is False
-            or any(value and key not in _PLAIN_PARTS for key, value in table.args.items()),
+            # NOT INDEXED is held as False, so only None means that a part is absent.
+            or any(value is not None and key not in _PLAIN_PARTS for key, value in table.args.items()),
             is_sampled=bool(table.args.get("sample")),
             is_used_whole=bool(alias and alias.columns) or self._is_used_whole(table),
             is_inserted_into=is_inserted_into,
